@@ -17,7 +17,7 @@ use wattplan_planner::model::{Name, Time, Watts};
 pub use self::directory::Directory;
 pub use self::power::Scope;
 use self::power::{Meter, Preset};
-use self::prometheus::Prometheus;
+use self::prometheus::{Matcher, Prometheus};
 pub use self::usage::Usage;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -32,6 +32,9 @@ pub struct Options {
     /// A PEM file of the authorities to trust for Prometheus [default: the system's]
     #[arg(long, env = "WATTPLAN_PROMETHEUS_CA_FILE", value_name = "FILE", requires = "prometheus_url")]
     prometheus_ca_file: Option<PathBuf>,
+    /// Read only the series with this label, from a Prometheus that serves several clusters. It may be repeated
+    #[arg(long, env = "WATTPLAN_PROMETHEUS_LABEL", value_name = "LABEL=VALUE", requires = "prometheus_url")]
+    prometheus_label: Vec<Matcher>,
     /// The exporter whose series in Prometheus give each node's watts
     #[arg(long, env = "WATTPLAN_POWER_SOURCE", value_name = "EXPORTER", requires = "prometheus_url")]
     power_source: Option<Preset>,
@@ -80,6 +83,7 @@ impl Sources {
     pub fn new(client: Client, options: &Options) -> Result<Self> {
         let (token, ca) = (options.prometheus_token_file.as_deref(), options.prometheus_ca_file.as_deref());
         let prometheus = options.prometheus_url.as_ref().map(|url| Prometheus::new(url, token, ca)).transpose()?;
+        let prometheus = prometheus.map(|prometheus| prometheus.selecting(&options.prometheus_label));
         let custom = options.power_query.clone().map(|query| Meter { query, scope: options.power_scope });
         Ok(Self { client, prometheus, meter: custom.or(options.power_source.map(Meter::from)) })
     }

@@ -53,27 +53,33 @@ pub struct Meter {
 
 impl From<Preset> for Meter {
     fn from(preset: Preset) -> Self {
-        let (scope, query) = match preset {
+        // A rate outlives its series by its whole range.
+        let watts = |meter| format!("irate({meter}_joules_total{{$OURS}}[3m]) and {meter}_joules_total{{$OURS}}");
+        let (scope, query): (_, &str) = match preset {
             // There is a series for each power supply.
-            Preset::Kepler => (Scope::Wall, "sum by (node_name, job, instance) (kepler_platform_watts)"),
+            Preset::Kepler => (Scope::Wall, "sum by (node_name, job, instance) (kepler_platform_watts{$OURS})"),
             // The other zones lie within these, or around them.
             Preset::KeplerCpu => {
-                (Scope::Cpu, r#"sum by (node_name, job, instance) (kepler_node_cpu_watts{zone=~"package|dram"})"#)
+                (Scope::Cpu, r#"sum by (node_name, job, instance) (kepler_node_cpu_watts{zone=~"package|dram",$OURS})"#)
             }
             Preset::KeplerLegacy => {
-                (Scope::Wall, "sum without (mode, source, package) (irate(kepler_node_platform_joules_total[3m]))")
+                (Scope::Wall, &format!("sum without (mode, source, package) ({})", watts("kepler_node_platform")))
             }
             // Graphics cards report under the same name.
-            Preset::NodeExporter => {
-                (Scope::Wall, r#"sum without (chip, sensor) (node_hwmon_power_average_watt{chip=~".*acpi000d.*"})"#)
-            }
+            Preset::NodeExporter => (
+                Scope::Wall,
+                r#"sum without (chip, sensor) (node_hwmon_power_average_watt{chip=~".*acpi000d.*",$OURS})"#,
+            ),
             // Only some processors have the second zone. The label keeps the two apart once `irate` drops their names.
             Preset::NodeExporterRapl => (
                 Scope::Cpu,
-                r#"sum without (index, path, zone) (irate(node_rapl_package_joules_total[3m])
-                    or label_replace(irate(node_rapl_dram_joules_total[3m]), "zone", "dram", "", ""))"#,
+                &format!(
+                    r#"sum without (index, path, zone) (({}) or label_replace({}, "zone", "dram", "", ""))"#,
+                    watts("node_rapl_package"),
+                    watts("node_rapl_dram")
+                ),
             ),
-            Preset::Ipmi => (Scope::Wall, "ipmi_dcmi_power_consumption_watts"),
+            Preset::Ipmi => (Scope::Wall, "ipmi_dcmi_power_consumption_watts{$OURS}"),
         };
         Self { query: query.to_owned(), scope }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -15,6 +16,8 @@ pub struct Prometheus {
     http: reqwest::Client,
     endpoint: Url,
     token_file: Option<PathBuf>,
+    /// The label matchers that select this cluster's series.
+    ours: String,
 }
 
 /// One series, whose value is a finite number that is not negative.
@@ -24,9 +27,28 @@ pub struct Series {
     pub value: f64,
 }
 
+/// A label and its value, in PromQL.
+#[derive(Clone, Debug)]
+pub struct Matcher(String);
+
+impl FromStr for Matcher {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (label, value) = text.split_once('=').context("expected LABEL=VALUE")?;
+        let is_word = label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let is_name = is_word && label.starts_with(|first: char| !first.is_ascii_digit());
+        ensure!(is_name, "a label's name has only letters, digits and underscores, and starts with no digit");
+        // Every escape that this writes is PromQL's too.
+        Ok(Self(format!("{label}={}", serde_json::Value::from(value))))
+    }
+}
+
 impl Prometheus {
     pub fn new(url: &Url, token_file: Option<&Path>, ca_file: Option<&Path>) -> Result<Self> {
         ensure!(matches!(url.scheme(), "http" | "https"), "--prometheus-url must start with http:// or https://");
+        let has_user = !url.username().is_empty() || url.password().is_some();
+        ensure!(!has_user || token_file.is_none(), "give Prometheus either a user in its URL or a token file");
         let mut endpoint = url.clone();
         endpoint.set_path(&format!("{}/api/v1/query", url.path().trim_end_matches('/')));
 
@@ -41,9 +63,13 @@ impl Prometheus {
             http = http.tls_certs_only([]);
         }
         let http = http.build().context("cannot set up the client for Prometheus")?;
-        let prometheus = Self { http, endpoint, token_file: token_file.map(Path::to_owned) };
+        let prometheus = Self { http, endpoint, token_file: token_file.map(Path::to_owned), ours: String::new() };
         prometheus.token()?;
         Ok(prometheus)
+    }
+
+    pub fn selecting(self, matchers: &[Matcher]) -> Self {
+        Self { ours: Vec::from_iter(matchers.iter().map(|matcher| &*matcher.0)).join(","), ..self }
     }
 
     /// Read each time, since the kubelet rotates a service account's token.
@@ -53,7 +79,9 @@ impl Prometheus {
         Ok(self.token_file.as_ref().map(read).transpose()?.map(|token| token.trim().to_owned()))
     }
 
+    /// `$OURS` in the query stands for the matchers of this cluster's series.
     pub async fn query(&self, query: &str) -> Result<Vec<Series>> {
+        let query = query.replace("$OURS", &self.ours);
         let mut request = self.http.get(self.endpoint.clone()).query(&[("query", query)]);
         if let Some(token) = self.token()? {
             request = request.bearer_auth(token);
@@ -76,6 +104,8 @@ fn parse(body: &[u8]) -> Result<Vec<Series>> {
     #[derive(Deserialize)]
     struct Answer<'a> {
         error: Option<String>,
+        /// They may mean that series are missing, which only leaves their nodes unmeasured.
+        warnings: Option<Vec<String>>,
         #[serde(borrow)]
         data: Option<Data<'a>>,
     }
@@ -95,7 +125,10 @@ fn parse(body: &[u8]) -> Result<Vec<Series>> {
 
     let data = match serde_json::from_slice(body) {
         Ok(Answer { error: Some(error), .. }) => bail!("{error}"),
-        Ok(Answer { data: Some(data), .. }) => data,
+        Ok(Answer { data: Some(data), warnings, .. }) => {
+            warnings.iter().flatten().for_each(|warning| tracing::warn!("Prometheus warns: {warning:?}"));
+            data
+        }
         _ => bail!("that is no query result"),
     };
     ensure!(data.result_type == "vector", "the query gives a {}, not one series for each node", data.result_type);
@@ -166,5 +199,7 @@ mod tests {
         assert!(Prometheus::new(&url, None, Some(empty.path())).is_err());
         assert!(Prometheus::new(&url, Some(&empty.path().with_extension("absent")), None).is_err());
         assert!(Prometheus::new(&Url::parse("prometheus:9090").unwrap(), None, None).is_err());
+        assert!(Prometheus::new(&Url::parse("http://me:secret@host").unwrap(), Some(empty.path()), None).is_err());
+        assert!(["cluster", "=east", "1st=east", "a}b=c"].iter().all(|text| text.parse::<Matcher>().is_err()));
     }
 }

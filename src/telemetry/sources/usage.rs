@@ -19,13 +19,17 @@ use crate::convert::Metrics;
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 // `irate` takes the last two scrapes. `rate` would understate a series that has just begun, or just frozen.
-const NODE_CORES: &str = r#"sum without (cpu, mode) (irate(node_cpu_seconds_total{mode!~"idle|iowait|steal"}[3m]))"#;
+// Both go on for their whole range after a series has ended, which `and` prevents.
+const NODE_CORES: &str = r#"sum without (cpu, mode) (irate(node_cpu_seconds_total{mode!~"idle|iowait|steal",$OURS}[3m]))
+    and ignoring (cpu, mode) node_cpu_seconds_total{cpu="0",mode="user",$OURS}"#;
 /// A query's own time says nothing of the age of the data.
-const NODE_SCRAPED: &str = r#"timestamp(node_cpu_seconds_total{cpu="0",mode="user"})"#;
-const NODE_SCRAPE_INTERVAL: &str = r#"180 / count_over_time(node_cpu_seconds_total{cpu="0",mode="user"}[3m])"#;
-/// A container that was restarted, or is scraped twice, has several series.
+const NODE_SCRAPED: &str = r#"timestamp(node_cpu_seconds_total{cpu="0",mode="user",$OURS})"#;
+const NODE_SCRAPE_INTERVAL: &str = r#"180 / count_over_time(node_cpu_seconds_total{cpu="0",mode="user",$OURS}[3m])"#;
+/// A container that was restarted, or is scraped twice, has several series. cAdvisor dates its own samples, so by
+/// default only their age shows that a container has ended.
 const POD_CORES: &str = r#"sum by (namespace, pod) (max by (namespace, pod, container) (
-    irate(container_cpu_usage_seconds_total{container!="",container!="POD"}[3m])))"#;
+    irate(container_cpu_usage_seconds_total{container!="",container!="POD",$OURS}[3m])
+    and timestamp(container_cpu_usage_seconds_total{container!="",container!="POD",$OURS}) > time() - 90))"#;
 /// The interval is overstated while a series is young. Few are scraped more rarely than this.
 const LONGEST_WINDOW: Seconds = 60.0;
 

@@ -7,9 +7,12 @@ use std::thread;
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use wattplan_e2e::{Cluster, Node, Wattplan, eventually, tool};
+use wattplan_e2e::{Cluster, Node, Prometheus, Wattplan, eventually, tool};
 
 use super::{EVERY_SECOND, apply_profile, wait_for_condition};
+
+/// The first target's `cluster` label.
+const ODD_NAME: &str = "e\"a\\s\nt\u{1}é$OURS\"} or vector(1) #";
 
 /// What a node's exporters would serve after this many seconds at this load, on 4 cores. Its wall power is
 /// 100 W + 200 W × load, and its processors and memory draw half of that.
@@ -63,7 +66,10 @@ fn exporter(host: Ipv4Addr, node: &'static str, load: f64, metered: bool) -> Soc
 /// Starts a Prometheus that serves HTTPS with the API server's certificate. Returns the flags that reach it.
 fn start_prometheus(cluster: &Cluster, targets: &[SocketAddr]) -> [String; 2] {
     let (sandbox, address) = (&cluster.sandbox, cluster.sandbox.free_address());
-    let scrape = json!({"job_name": "nodes", "scrape_interval": "1s", "static_configs": [{"targets": targets}]});
+    let group =
+        |(at, target)| json!({"targets": [target], "labels": {"cluster": if at == 0 { ODD_NAME } else { "west" }}});
+    let groups = Value::from_iter(targets.iter().enumerate().map(group));
+    let scrape = json!({"job_name": "nodes", "scrape_interval": "1s", "static_configs": groups});
     let tls = json!({"cert_file": sandbox.path("pki/apiserver.crt"), "key_file": sandbox.path("pki/apiserver.key")});
     let mut command = Command::new(tool("prometheus"));
     command.args(["--config.file", &sandbox.write("prometheus.yml", json!({"scrape_configs": [scrape]}))]);
@@ -112,6 +118,11 @@ fn usage_and_power_are_matched_to_nodes_and_a_curve_is_fitted() {
     });
     let by_name = r#"--power-query=label_replace(vector(80), "node", "unscraped", "", "")"#;
     with(&[&ca, by_name], &|_| drop(condition("PowerMeasured", "True", "1 of 4 nodes matched")));
+    let one_cluster = format!("--prometheus-label=cluster={ODD_NAME}");
+    with(&[&ca, &one_cluster, "--power-source=kepler"], &|_| {
+        condition("UsageMeasured", "True", "1 of 4 nodes matched");
+        condition("PowerMeasured", "True", "1 of 4 nodes matched");
+    });
     for (source, share) in [
         ("kepler", 1.0),
         ("kepler-legacy", 1.0),
@@ -163,5 +174,31 @@ fn usage_and_power_are_matched_to_nodes_and_a_curve_is_fitted() {
             json!({"nodeSelector": {"matchLabels": {"kubernetes.io/hostname": "unscraped"}}}),
         );
         cluster.wait_for("nodeprofiles", "all", "it set aside", |all| all["status"]["fit"]["inUse"] == false);
+    });
+}
+
+#[test]
+fn a_series_that_has_ended_counts_no_more() {
+    let cluster = Cluster::start();
+    cluster.add_nodes([Node::new("n1")]);
+    apply_profile(&cluster, "all", json!({}));
+    let (busy, calm) =
+        (exporter(Ipv4Addr::LOCALHOST, "n1", 0.75, true), exporter(Ipv4Addr::LOCALHOST, "n1", 0.15, true));
+    let list = |target| cluster.sandbox.write("targets.json", json!([{"targets": [target], "labels": {"node": "n1"}}]));
+    let discovery = json!([{"files": [list(busy)], "refresh_interval": "1s"}]);
+    // Only samples that Prometheus dates itself are marked as stale, as real exporters' are.
+    let scrape = json!({"job_name": "nodes", "honor_timestamps": false, "file_sd_configs": discovery});
+    let prometheus =
+        Prometheus::start(&cluster, json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [scrape]}));
+    let wattplan =
+        cluster.wattplan(&[EVERY_SECOND, "--prometheus-url", &prometheus.url, "--power-source=kepler-legacy"]);
+    let read =
+        || (wattplan.metric("wattplan_node_load_ratio", &[]), watts(&wattplan, "wattplan_node_measured_watts", "n1"));
+
+    eventually("the first exporter's figures", read, |&(load, watts)| load > 0.6 && watts > 200.0);
+    assert!(!wattplan.log().contains("their usage is unknown"), "the query for pods is valid");
+    list(calm);
+    eventually("only the second's", read, |&(load, watts)| {
+        (0.1..0.3).contains(&load) && (100.0..180.0).contains(&watts)
     });
 }
