@@ -48,18 +48,18 @@ spec:
           initContainers:
             - name: name
               image: busybox:1.37
-              command: [sh, -c, 'sed "s/name: RUN$/name: $RUN/" /template/job.yaml >/work/job.yaml']
+              command: [sh, -c, 'sed "s/name: RUN$/name: $RUN/" /template/job.yaml >/scratch/job.yaml']
               env:
                 - name: RUN
                   valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/job-name']"}}
               volumeMounts: &mounts
                 - {name: template, mountPath: /template}
-                - {name: work, mountPath: /work}
+                - {name: work, mountPath: /scratch}
               securityContext: &restricted {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           containers:
             - name: submit
               image: registry.k8s.io/kubectl:v1.34.3
-              args: [apply, --server-side, --filename=/work/job.yaml]
+              args: [apply, --server-side, --filename=/scratch/job.yaml]
               volumeMounts: *mounts
               securityContext: *restricted
           volumes:
