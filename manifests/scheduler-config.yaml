@@ -4,7 +4,7 @@ kind: KubeSchedulerConfiguration
 profiles:
   - schedulerName: wattplan
 # Above 100 nodes, each pod that is not a task is offered this share of them, and at least 100. With 100 here, such
-# pods always get their planned node, but are bound more slowly.
+# pods are tried on every node, and bound more slowly.
 percentageOfNodesToScore: 5
 leaderElection:
   leaderElect: true

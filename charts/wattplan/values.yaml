@@ -14,6 +14,7 @@ rebalance: overload
 shadow: false
 namespaces: []
 finalizer: true
+directStart: false
 logLevel: info
 extraArgs: []
 extraEnv: []

@@ -35,7 +35,7 @@ pub use api::Api;
 pub use cluster::Cluster;
 pub use link::Link;
 pub use process::Process;
-pub use programs::{repository, run, setting, tool, wattplan_binary};
+pub use programs::{extra_flags, repository, run, setting, tool, wattplan_binary};
 pub use prometheus::Prometheus;
 pub use real_nodes::RealNodes;
 pub use sandbox::Sandbox;

@@ -34,6 +34,11 @@ pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
 }
 
+/// More flags for `wattplan run`, from `FLAGS` in the environment.
+pub fn extra_flags() -> String {
+    std::env::var("FLAGS").unwrap_or_default()
+}
+
 /// `target/debug`, or its like. Tests and examples are built one folder below it.
 pub(crate) fn build_folder() -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(2).unwrap().into()

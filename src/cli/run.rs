@@ -23,7 +23,7 @@ use super::planning::Planning;
 use crate::api;
 use crate::cluster::lease::Follower;
 use crate::cluster::{Cluster, Key, Scope, Writer};
-use crate::extender::Extender;
+use crate::extender::{self, Extender};
 use crate::operator::{Learning, Operator, Settings};
 use crate::telemetry::sources::{self, Sources};
 use crate::telemetry::{self, Health, Metrics};
@@ -60,6 +60,13 @@ pub struct Args {
     /// A task then runs again if its pod ends and is deleted while no operator runs
     #[arg(long)]
     no_finalizer: bool,
+    /// Create the pods of simple tasks on their nodes, past kube-scheduler. Large jobs then start about twice as fast
+    #[arg(long)]
+    direct_start: bool,
+    /// Give a pod only a node on which kube-scheduler has tried it. Needed if kube-scheduler has filters or extenders
+    /// of your own, and implied after Kubernetes 1.34
+    #[arg(long)]
+    offered_nodes_only: bool,
     /// Keep history in ConfigMaps in this namespace [default: the pod's own, or the kubeconfig context's]
     #[arg(long, env = "WATTPLAN_STATE_NAMESPACE", value_name = "NAME", value_parser = namespace)]
     state_namespace: Option<String>,
@@ -146,11 +153,12 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         stop: Box::new(move || planning.stop(Stop::QUICK.within(USUAL_TIME_LIMIT))),
         shadow: args.shadow,
         finalizer: !args.no_finalizer,
+        direct_start: args.direct_start,
         lost_node_timeout: args.lost_node_timeout.seconds(),
         move_timeout: args.move_timeout.seconds(),
     });
-    let replica =
-        Replica { client, writer, learning, scope: Scope(args.namespaces), settings, metrics, health, acting };
+    let (scope, offered_nodes_only) = (Scope(args.namespaces), args.offered_nodes_only);
+    let replica = Replica { client, writer, learning, scope, offered_nodes_only, settings, metrics, health, acting };
     match args.follow_lease {
         Some(lease) => replica.follow(&lease, stop).await,
         None => replica.act_alone(stop).await,
@@ -178,6 +186,7 @@ struct Replica {
     writer: Writer,
     learning: Learning,
     scope: Scope,
+    offered_nodes_only: bool,
     settings: Arc<Settings>,
     metrics: Arc<Metrics>,
     health: Arc<Health>,
@@ -225,6 +234,8 @@ impl Replica {
             watches = cluster.watch(&self.client) => watches,
             () = &mut stop => return Ok(()),
         };
+        let open = !self.offered_nodes_only && extender::takes_any_node(&self.client).await;
+        cluster.state().answers_are_open = open;
         self.metrics.set_leader(true);
         let Self { writer, settings, metrics, health, .. } = self;
         let learner = self.learning.start(&cluster, metrics).await;

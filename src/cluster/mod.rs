@@ -4,7 +4,9 @@ pub mod lease;
 mod nodes;
 mod offers;
 mod promises;
+mod reach;
 mod samples;
+mod sampling;
 mod state;
 mod steering;
 mod task_pod;
@@ -21,7 +23,7 @@ use tokio::sync::Notify;
 use wattplan_planner::model::{Name, Refusal, Time};
 
 pub use nodes::{Nodes, Version};
-pub use offers::Claimed;
+pub use offers::{Claimed, Question};
 pub use promises::Promise;
 pub use state::{JobNews, ProfileNews, State};
 pub use task_pod::{Attempt, JobRef, Outcome, TaskPod};

@@ -33,6 +33,8 @@ struct Book {
     /// The last change that could make a planned pod a worse fit.
     tightened: Version,
     unready_since: Option<Time>,
+    /// kube-scheduler has offered it to some pod since it last changed, so no setting of kube-scheduler's bars it.
+    offered: bool,
     meter: Reading,
     gauge: Gauge,
     /// What history made of its threshold for this hour.
@@ -78,6 +80,24 @@ impl Nodes {
         self.id(name).is_some_and(|id| self.books[id].tightened <= version)
     }
 
+    pub fn note_offer(&mut self, name: &str) {
+        if let Some(id) = self.id(name) {
+            self.books[id].offered = true;
+        }
+    }
+
+    pub(super) fn was_offered(&self, id: NodeId) -> bool {
+        self.books[id].offered
+    }
+
+    /// Looks at the nodes as they would be without one of this node's pods. That counts as no change.
+    pub(super) fn without<T>(&mut self, id: NodeId, pod: &Key, look: impl FnOnce(&[Arc<Node>]) -> T) -> Option<T> {
+        let pod = Arc::make_mut(&mut self.nodes[id]).residents.remove(&pod.namespace, &pod.name)?;
+        let seen = look(&self.nodes);
+        Arc::make_mut(&mut self.nodes[id]).residents.push(pod);
+        Some(seen)
+    }
+
     /// The nodes that hold tasks and are unready or gone, and since when.
     pub fn down(&self) -> FxHashMap<Name, Time> {
         let unready = self.nodes.iter().zip(&self.books);
@@ -105,6 +125,7 @@ impl Nodes {
                 self.books.push(Book {
                     tightened: 0,
                     unready_since: None,
+                    offered: false,
                     meter,
                     gauge: Gauge::default(),
                     learned: 1.0,
@@ -113,6 +134,7 @@ impl Nodes {
             }
         };
         let book = &mut self.books[id];
+        book.offered = false;
         book.unready_since = (!self.nodes[id].ready).then(|| book.unready_since.unwrap_or(now));
         self.appraise(id, now);
         true

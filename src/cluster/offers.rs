@@ -1,22 +1,29 @@
-//! What a pod finds among the nodes that kube-scheduler offers it.
-//!
-//! A large cluster offers each pod another small sample. Pods that followed their plan whenever they could would
-//! leave its nodes half filled, so where room is plentiful they drop it, and fill the best nodes of each sample.
+//! What a pod finds when kube-scheduler offers it nodes.
 
-use wattplan_planner::Offer;
-use wattplan_planner::model::{Name, NodeId, PodSpec, Time};
+use wattplan_planner::model::{Name, Time};
+use wattplan_planner::{Objective, Offer};
 
 use super::{Key, Promise, State};
 use crate::convert;
 
-/// kube-scheduler stops looking once it has found at least this many nodes that fit.
-pub(super) const LEAST_SAMPLE: usize = 100;
+/// Of more nodes than this, a pod with no planned one looks at a sample, whose cheapest is among the cheapest of all.
+const MOST_LOOKED_AT: usize = 1024;
+
+/// kube-scheduler's question about one pod.
+pub struct Question<'a> {
+    pub key: Key,
+    pub uid: Name,
+    pub pod: convert::Pod,
+    pub offered: &'a [&'a str],
+    /// The answer may name a node that is not on offer.
+    pub open: bool,
+}
 
 #[derive(Debug, PartialEq)]
 pub enum Claimed {
-    /// Its room, on a node that is on offer.
+    /// Its room, on a node that it may have.
     Node(Name),
-    /// It had room on a node that is not on offer, and has given that up.
+    /// It had room on a node that it may not have, and has given that up.
     NotOffered,
     /// It has none, and no plan will find it any.
     Unplanned,
@@ -25,11 +32,13 @@ pub enum Claimed {
 }
 
 impl State {
-    pub fn claim(&mut self, key: &Key, uid: &Name, pod: &convert::Pod, offered: &[&str], now: Time) -> Claimed {
+    pub fn claim(&mut self, question: &Question, now: Time) -> Claimed {
+        let Question { key, uid, pod, offered, open } = question;
+        if self.is_sample(offered) {
+            offered.iter().for_each(|node| self.nodes.note_offer(node));
+        }
         self.steer(key, uid, pod, Some(offered), now);
-        if self.may_go_unplanned(key, pod) && self.is_roomy_sample(offered, &pod.spec) {
-            self.unplan_those_within(&pod.spec, now);
-            self.revoke(key, now);
+        if !open && self.drop_plan(question, now) {
             return Claimed::Unplanned;
         }
         let known = self.pods.get(key).filter(|known| known.uid == *uid);
@@ -41,55 +50,52 @@ impl State {
                 _ => Claimed::Nothing,
             };
         };
-        let is_offered = offered.contains(&&*own.node);
-        let Some(node) = is_offered.then(|| own.node.clone()).or_else(|| self.trade(&own, offered, now)) else {
+        let may_have = offered.contains(&&*own.node) || self.reaches(question, &own.node, now);
+        let Some(node) = may_have.then(|| own.node.clone()).or_else(|| self.trade(&own, offered, now)) else {
             self.revoke(key, now);
             return Claimed::NotOffered;
         };
-        self.promise(key, Promise { node: node.clone(), at: now, ..own.told() }, now);
+        self.promise(key, own.told(node.clone(), now), now);
         Claimed::Node(node)
     }
 
-    pub fn offer<'a>(&'a self, offered: &'a [NodeId], now: Time) -> Offer<'a> {
-        Offer { now, nodes: self.nodes.all(), namespaces: &self.namespaces, offered, following: self.backlog }
+    /// Promises a pod the cheapest node that it may have.
+    pub fn claim_cheapest(
+        &mut self,
+        question: &Question,
+        objective: Objective,
+        reason: &str,
+        now: Time,
+    ) -> Option<Name> {
+        let mut ids = Vec::from_iter(looked_at(question.offered).filter_map(|name| self.nodes.id(name)));
+        let first = *ids.first()?;
+        if let Some(reach) = self.reach(question) {
+            ids.extend((0..self.nodes.all().len()).filter(|&id| reach(id)));
+            ids.sort();
+            ids.dedup();
+        }
+        let (nodes, pod) = (self.nodes.all(), self.pending(&question.pod, now));
+        let offer = Offer { now, nodes, namespaces: &self.namespaces, offered: &ids, following: self.backlog };
+        // kube-scheduler has found room where we see none, and has the last word.
+        let node = &nodes[offer.cheapest(&pod, objective).unwrap_or(first)];
+        let (name, promise) =
+            (node.name.clone(), Promise::new(&pod, Some(question.uid.clone()), node, reason.into(), now));
+        self.promise(&question.key, promise.told(name.clone(), now), now);
+        Some(name)
     }
 
     /// Gives this room to an alike pod whose own is on offer, which leaves the plan as good as it was.
     fn trade(&mut self, own: &Promise, offered: &[&str], now: Time) -> Option<Name> {
         let other = offered.iter().find_map(|node| self.promises.alike_on(node, &own.resident.spec))?.clone();
-        let theirs = self.promised(&other)?.clone();
-        let node = theirs.node.clone();
-        self.promise(&other, Promise { node: own.node.clone(), ..theirs }, now);
+        let mut theirs = self.promised(&other)?.clone();
+        let node = std::mem::replace(&mut theirs.node, own.node.clone());
+        self.promise(&other, theirs, now);
         Some(node)
     }
+}
 
-    /// A task needs a plan's leave to start, a moved pod has a destination, and affinity may confine a pod.
-    fn may_go_unplanned(&self, key: &Key, pod: &convert::Pod) -> bool {
-        pod.task.is_none() && pod.spec.affinity.is_empty() && !self.is_steered(key)
-    }
-
-    /// Whether it is at most half of the cluster, and most of it has room for the pod even beside all that is promised.
-    fn is_roomy_sample(&self, offered: &[&str], pod: &PodSpec) -> bool {
-        let nodes = offered.iter().filter_map(|name| self.nodes.id(name)).map(|id| &self.nodes.all()[id]);
-        let roomy = nodes.filter(|node| node.allocatable.shortage(node.residents.requested(), &pod.requests).is_none());
-        (LEAST_SAMPLE..=self.nodes.all().len() / 2).contains(&offered.len()) && 2 * roomy.count() >= offered.len()
-    }
-
-    /// Takes out of the plans the waiting pods that fit wherever this one does.
-    fn unplan_those_within(&mut self, bound: &PodSpec, now: Time) {
-        let is_within = |key: &&Key| {
-            self.pods.get(key).map(|known| &known.pod).is_some_and(|pod| {
-                bound.requests.holds(&pod.spec.requests)
-                    && pod.spec.nodes == bound.nodes
-                    && pod.claims.is_empty()
-                    && self.may_go_unplanned(key, pod)
-            })
-        };
-        for key in Vec::from_iter(self.promises.untold().chain(&self.unplaced).filter(is_within).cloned()) {
-            self.change(&key, now, |state| {
-                state.promises.remove(&key);
-                state.pods.entry(key.clone()).and_modify(|known| known.lapsed = true);
-            });
-        }
-    }
+/// Steps of a large prime favour no zone or pool, whatever the order of the nodes.
+fn looked_at<'a>(offered: &[&'a str]) -> impl Iterator<Item = &'a str> {
+    const PRIME: usize = 2_654_435_761;
+    (0..offered.len().min(MOST_LOOKED_AT)).map(|step| offered[step * PRIME % offered.len()])
 }

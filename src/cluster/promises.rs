@@ -20,9 +20,9 @@ pub struct Promise {
     /// or the promise is revoked.
     pub uid: Option<Name>,
     /// When it was made, or last given to kube-scheduler.
-    pub(super) at: Time,
+    at: Time,
     /// kube-scheduler has been given it.
-    pub(super) told: bool,
+    told: bool,
 }
 
 impl Promise {
@@ -39,9 +39,9 @@ impl Promise {
         Self { uid: Some(uid.clone()), at: now, ..self }
     }
 
-    /// Marks it as kube-scheduler's answer.
-    pub fn told(self) -> Self {
-        Self { told: true, ..self }
+    /// The same pod's room on `node`, as kube-scheduler's answer.
+    pub(super) fn told(self, node: Name, now: Time) -> Self {
+        Self { node, at: now, told: true, ..self }
     }
 }
 

@@ -56,6 +56,8 @@ pub struct State {
     task_news: Vec<Arc<TaskPod>>,
     /// Something has changed that could change the plan.
     pub outdated: bool,
+    /// An answer to `filter` may name a node that was not offered.
+    pub answers_are_open: bool,
 }
 
 pub(super) struct Known {
@@ -94,6 +96,7 @@ impl State {
             job_news: JobNews::default(),
             task_news: Vec::new(),
             outdated: true,
+            answers_are_open: false,
         }
     }
 
@@ -189,6 +192,7 @@ impl State {
         }
         if let Some(task) = &mut task {
             task.spec = reduced.as_ref().map(|pod| pod.spec.clone());
+            task.modelled = reduced.as_ref().is_some_and(|pod| pod.opted_in && pod.modelled);
             task.running_since = reduced.as_ref().and_then(|pod| pod.running_since);
             if let (Some(_), Some(pod)) = (&task.outcome, &reduced) {
                 task.joules = self.energy(key, pod, task.ran, now);

@@ -82,6 +82,8 @@ pub struct TaskPod {
     pub task: Option<(JobRef, Attempt)>,
     /// As admission left it.
     pub spec: Option<Arc<PodSpec>>,
+    /// It is ours to place, and `spec` has all that decides where it can run.
+    pub modelled: bool,
     pub node: Option<Name>,
     /// Its resource version while it has no node, by which it can be deleted only if it still has none.
     pub unbound_version: Option<String>,
@@ -116,6 +118,7 @@ impl TaskPod {
             uid: uid(&pod.metadata),
             task,
             spec: None,
+            modelled: false,
             node: node.map(Name::from),
             unbound_version: pod.resource_version().filter(|_| node.is_none()),
             pinned: pin(pod).is_some(),
@@ -131,7 +134,9 @@ impl TaskPod {
         };
         task_pod.outcome = match pod.status.as_ref().and_then(|status| status.phase.as_deref()) {
             // Many programs answer SIGTERM by exiting with 0, their work half done.
-            Some("Succeeded") if was_stopped(pod, task_pod.ran.map(|(_, end)| end)) => Some(Outcome::Disrupted),
+            Some("Succeeded") if was_stopped(pod, task_pod.ran.map(|(_, end)| end)) || ended_after_deletion(pod) => {
+                Some(Outcome::Disrupted)
+            }
             Some("Succeeded") => Some(Outcome::Succeeded),
             Some("Failed") if node.is_some() => Some(task_pod.failure(pod)),
             Some("Failed") => Some(task_pod.interruption()),
@@ -221,6 +226,13 @@ fn was_stopped(pod: &Pod, ended: Option<Time>) -> bool {
     let deleted_at =
         pod.metadata.deletion_timestamp.as_ref().zip(grace).map(|(by, grace)| convert::time(by.0) - grace as f64);
     targeted_at.into_iter().chain(deleted_at).any(|at| ended.is_none_or(|end| at <= end))
+}
+
+/// The kubelet's final deletion overwrites the time of the first. But the first raised the pod's generation, and from
+/// Kubernetes 1.34 the status says which generation the kubelet had seen when the pod ended.
+fn ended_after_deletion(pod: &Pod) -> bool {
+    let observed = pod.status.as_ref().and_then(|status| status.observed_generation);
+    pod.metadata.deletion_grace_period_seconds == Some(0) && observed.is_some() && observed == pod.metadata.generation
 }
 
 fn condition<'a>(pod: &'a Pod, kind: &str) -> Option<&'a PodCondition> {

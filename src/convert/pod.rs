@@ -6,7 +6,7 @@ use wattplan_planner::model::{
     Mobility, Name, NodeRules, PendingPod, PodSpec, Refusal, Resident, Role, StageKind, Time,
 };
 
-use super::pod_spec::{claims, pod_spec};
+use super::pod_spec::{claims, is_modelled, pod_spec};
 use super::{Catalog, created, eviction, name, namespace, set, time};
 use crate::api::Invalid;
 use crate::api::names::{self, label};
@@ -20,6 +20,8 @@ pub struct Pod {
     /// Without the rules of its volumes, which [`Catalog::with_volumes`] adds.
     pub spec: Arc<PodSpec>,
     pub claims: Vec<Name>,
+    /// `spec` has all that decides which nodes can run it.
+    pub modelled: bool,
     pub node: Option<Name>,
     pub created: Option<Time>,
     pub started: Option<Time>,
@@ -80,6 +82,7 @@ pub fn pod(pod: &core::Pod, catalog: &Catalog) -> Result<Pod, Invalid> {
     let (running_since, ready) = eviction::health(pod);
     Ok(Pod {
         name: name(metadata),
+        modelled: is_modelled(spec, &model.requests),
         spec: catalog.share(model),
         claims: claims(spec),
         node,

@@ -3,8 +3,8 @@
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use wattplan_planner::model::{
-    HostPort, Labels, Name, NodeRules, Operator, PodAffinity, PodSpec, Requirement, Selector, Spread, Strength,
-    Toleration,
+    HostPort, Labels, Name, NodeRules, Operator, PodAffinity, PodSpec, Requirement, Resources, Selector, Spread,
+    Strength, Toleration,
 };
 
 use super::node::effect;
@@ -52,6 +52,18 @@ pub(super) fn pod_spec(
 pub(super) fn claims(spec: &core::PodSpec) -> Vec<Name> {
     let claims = spec.volumes.iter().flatten().filter_map(|volume| volume.persistent_volume_claim.as_ref());
     claims.map(|claim| claim.claim_name[..].into()).collect()
+}
+
+/// Volumes have limits on attachment, and devices may be shared out by a driver or by another extender.
+pub(super) fn is_modelled(spec: &core::PodSpec, requests: &Resources) -> bool {
+    let needs_no_attachment = |volume: &core::Volume| {
+        let core::Volume { config_map, downward_api, empty_dir, host_path, nfs, projected, secret, .. } = volume;
+        let files = config_map.is_some() || downward_api.is_some() || projected.is_some() || secret.is_some();
+        files || empty_dir.is_some() || host_path.is_some() || nfs.is_some()
+    };
+    spec.volumes.iter().flatten().all(needs_no_attachment)
+        && spec.resource_claims.as_ref().is_none_or(Vec::is_empty)
+        && requests.other.iter().all(|(resource, _)| !resource.contains('/'))
 }
 
 fn node_rules(spec: &core::PodSpec) -> Result<NodeRules, Invalid> {

@@ -10,8 +10,7 @@ use wattplan_planner::model::Name;
 
 use super::Extender;
 use crate::api::names::annotation;
-use crate::cluster::{Claimed, Cluster, Key, Promise, now, uid};
-use crate::convert;
+use crate::cluster::{Claimed, Cluster, Key, Question, now, uid};
 
 /// With fewer pods than this waiting, one at a time is as good as a batch, and quicker.
 const BURST: usize = 4;
@@ -20,8 +19,6 @@ const BURST: usize = 4;
 const PATIENCE: Duration = Duration::from_millis(750);
 /// `preempt` follows a refusal within this time, if at all.
 const SAME_ATTEMPT: Duration = Duration::from_secs(1);
-/// Of more nodes than this, a pod with no planned one looks at a sample, whose cheapest is among the cheapest of all.
-const MOST_LOOKED_AT: usize = 1024;
 
 pub enum Choice {
     Planned(Name),
@@ -53,26 +50,30 @@ pub struct Recent {
 }
 
 impl Extender {
-    pub(super) async fn choose(&self, pod: &Pod, offered: &[&str]) -> Choice {
+    /// Only a choice that `filters` can lie outside `offered`.
+    pub(super) async fn choose(&self, pod: &Pod, offered: &[&str], filters: bool) -> Choice {
         let Some(cluster) = self.await_cluster().await else { return Choice::Passed };
-        let (key, uid) = (Key::of(&pod.metadata), uid(&pod.metadata));
         if let (Some(node), [only]) = (pod.annotations().get(annotation::PINNED_TO), offered)
             && node == only
         {
+            cluster.state().nodes.note_offer(node);
             return Choice::Planned(node[..].into());
         }
+        let (key, uid) = (Key::of(&pod.metadata), uid(&pod.metadata));
         let Some(pod) = cluster.reduce(pod).filter(|pod| pod.opted_in) else { return Choice::Passed };
+        let open = filters && cluster.state().answers_are_open;
+        let (is_task, question) = (pod.task.is_some(), Question { key, uid, pod, offered, open });
 
-        let claim = || cluster.update(|state| state.claim(&key, &uid, &pod, offered, now()));
+        let claim = || cluster.update(|state| state.claim(&question, now()));
         let mut claimed = claim();
-        if claimed == Claimed::Nothing && pod.task.is_none() && self.await_batch(&cluster, &key, &uid).await {
+        if claimed == Claimed::Nothing && !is_task && self.await_batch(&cluster, &question.key, &question.uid).await {
             claimed = claim();
         }
         let reason = match claimed {
             Claimed::Node(node) => return Choice::Planned(node),
             // Otherwise free room would go to whichever task has a pod, and not to the first in the queue.
-            Claimed::Nothing if pod.task.is_some() => {
-                self.recent.lock().deferred = Some((uid, Instant::now()));
+            Claimed::Nothing if is_task => {
+                self.recent.lock().deferred = Some((question.uid, Instant::now()));
                 return Choice::Deferred;
             }
             Claimed::Nothing | Claimed::Unplanned => "this was the cheapest of the nodes that kube-scheduler offered",
@@ -81,28 +82,8 @@ impl Extender {
                 "kube-scheduler did not offer its planned node, and this was the cheapest that it did"
             }
         };
-        self.cheapest(&cluster, &key, uid, &pod, offered, reason).map_or(Choice::Passed, Choice::Cheapest)
-    }
-
-    fn cheapest(
-        &self,
-        cluster: &Cluster,
-        key: &Key,
-        uid: Name,
-        pod: &convert::Pod,
-        offered: &[&str],
-        reason: &str,
-    ) -> Option<Name> {
-        cluster.update(|state| {
-            let (now, pod) = (now(), state.pending(pod, now()));
-            let offered: Vec<_> = looked_at(offered).filter_map(|name| state.nodes.id(name)).collect();
-            // kube-scheduler has found room where we see none, and has the last word.
-            let node = state.offer(&offered, now).cheapest(&pod, self.policy.objective).or(offered.first().copied())?;
-            let promise = Promise::new(&pod, Some(uid), &state.nodes.all()[node], reason.to_owned(), now).told();
-            let node = promise.node.clone();
-            state.promise(key, promise, now);
-            Some(node)
-        })
+        let node = cluster.update(|state| state.claim_cheapest(&question, self.policy.objective, reason, now()));
+        node.map_or(Choice::Passed, Choice::Cheapest)
     }
 
     /// kube-scheduler starts on waiting pods the moment that it leads, which is just before we do.
@@ -146,10 +127,4 @@ impl Extender {
             deferred.is_some_and(|(deferred, at)| deferred == uid(&pod.metadata) && at.elapsed() < SAME_ATTEMPT);
         !deferred && !pod.annotations().contains_key(annotation::PINNED_TO)
     }
-}
-
-/// Steps of a large prime favour no zone or pool, whatever the order of the nodes.
-fn looked_at<'a>(offered: &[&'a str]) -> impl Iterator<Item = &'a str> {
-    const PRIME: usize = 2_654_435_761;
-    (0..offered.len().min(MOST_LOOKED_AT)).map(|step| offered[step * PRIME % offered.len()])
 }

@@ -1,6 +1,7 @@
 //! The webhook through which a stock kube-scheduler carries out the plan.
 
 mod choice;
+mod version;
 mod wire;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use tokio::time::timeout;
 use wattplan_planner::Policy;
 
 use self::choice::{Choice, Recent};
+pub use self::version::takes_any_node;
 use self::wire::{Args, BindArgs, HostPriority, MAX_SCORE, Outcome, PreemptArgs, PreemptResult};
 use crate::cluster::{self, Cluster, Key, Writer};
 use crate::telemetry::Metrics;
@@ -96,10 +98,10 @@ async fn filter(State(extender): Shared, body: Bytes) -> Result<Response, Unread
     let _timer = extender.time("filter");
     let args: Args = serde_json::from_slice(&body)?;
     let offered = args.offered()?;
-    let choice = extender.choose(&args.pod, &offered).await;
+    let choice = extender.choose(&args.pod, &offered, true).await;
     extender.metrics.decisions.with_label_values(&[choice.basis()]).inc();
     let answer = match choice {
-        Choice::Planned(node) | Choice::Cheapest(node) => args.pass(&offered, |name| name == &*node),
+        Choice::Planned(node) | Choice::Cheapest(node) => args.only(&offered, &node),
         Choice::Deferred => args.refuse(&offered, DEFERRED),
         Choice::Passed => args.pass(&offered, |_| true),
     };
@@ -111,7 +113,7 @@ async fn prioritize(State(extender): Shared, body: Bytes) -> Result<Response, Un
     let _timer = extender.time("prioritize");
     let args: Args = serde_json::from_slice(&body)?;
     let offered = args.offered()?;
-    let best = match extender.choose(&args.pod, &offered).await {
+    let best = match extender.choose(&args.pod, &offered, false).await {
         Choice::Planned(node) | Choice::Cheapest(node) => Some(node),
         Choice::Deferred | Choice::Passed => None,
     };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Pod;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
 /// A node's name, borrowed from the request: there may be thousands.
 #[derive(Debug, Deserialize)]
@@ -17,24 +17,23 @@ pub struct NodeName<'a>(#[serde(borrow)] Cow<'a, str>);
 pub struct Args<'a> {
     pub pod: Pod,
     #[serde(borrow)]
-    nodes: Option<NodeList<'a>>,
+    nodes: Option<NodeList<&'a RawValue>>,
     #[serde(borrow)]
     node_names: Option<Vec<NodeName<'a>>>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
-struct NodeList<'a> {
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
+struct NodeList<N> {
+    items: Option<Vec<N>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 struct Named<'a> {
     #[serde(borrow)]
     metadata: NameOnly<'a>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 struct NameOnly<'a> {
     name: &'a str,
 }
@@ -59,9 +58,18 @@ impl Args<'_> {
             let names = offered.iter().copied().filter(|name| keep(name)).collect();
             FilterResult { node_names: Some(names), ..FilterResult::default() }
         } else {
-            let items = self.whole_nodes().zip(offered).filter(|(_, name)| keep(name)).map(|(node, _)| node).collect();
-            FilterResult { nodes: Some(NodeList { items: Some(items) }), ..FilterResult::default() }
+            let items = self.whole_nodes().zip(offered).filter(|(_, name)| keep(name));
+            FilterResult::of_nodes(items.map(|(node, _)| Cow::Borrowed(node)).collect())
         }
+    }
+
+    /// Passes one node. kube-scheduler refuses a name that it did not offer, but takes any Node.
+    pub fn only<'a>(&'a self, offered: &[&'a str], node: &str) -> FilterResult<'a> {
+        if offered.contains(&node) {
+            return self.pass(offered, |name| name == node);
+        }
+        let node = to_raw_value(&Named { metadata: NameOnly { name: node } }).expect("a name is text");
+        FilterResult::of_nodes(vec![Cow::Owned(node)])
     }
 
     /// Passes no node. Preemption would not help, and a `reason` that varied would wake the pod in a loop.
@@ -74,9 +82,15 @@ impl Args<'_> {
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct FilterResult<'a> {
-    nodes: Option<NodeList<'a>>,
+    nodes: Option<NodeList<Cow<'a, RawValue>>>,
     node_names: Option<Vec<&'a str>>,
     failed_and_unresolvable_nodes: BTreeMap<&'a str, &'static str>,
+}
+
+impl<'a> FilterResult<'a> {
+    fn of_nodes(items: Vec<Cow<'a, RawValue>>) -> Self {
+        Self { nodes: Some(NodeList { items: Some(items) }), ..Self::default() }
+    }
 }
 
 pub const MAX_SCORE: i64 = 10;

@@ -59,6 +59,8 @@ pub struct Settings {
     pub shadow: bool,
     /// Keep each task's pod until its outcome is recorded.
     pub finalizer: bool,
+    /// Create a task's pod on its node, where kube-scheduler has nothing to add.
+    pub direct_start: bool,
     pub lost_node_timeout: Seconds,
     /// How long a replacement has to become Ready, once the evicted pod has gone.
     pub move_timeout: Seconds,
@@ -352,7 +354,7 @@ impl Operator {
         while self.creating < CREATES_IN_FLIGHT
             && let Some(key) = self.turns.pop_front()
         {
-            match self.jobs.runs.get_mut(&key).and_then(|run| Some((run.next_launch()?, run.id.clone()))) {
+            match self.jobs.runs.get_mut(&key).and_then(|run| Some((run.next_launch(&self.cx)?, run.id.clone()))) {
                 Some((launch, job)) => {
                     let sent = launch.send(self.writer.clone(), self.cx.settings.finalizer);
                     self.requests.spawn(async { Reply::Created(job, sent.await) });
@@ -392,10 +394,7 @@ impl Operator {
                 self.shadowed.insert(work);
             }
         } else {
-            for job in cycle.commit(&mut self.jobs, &mut self.cx) {
-                self.due.insert(job.clone());
-                self.give_turn(job);
-            }
+            self.due.extend(cycle.commit(&mut self.jobs, &mut self.cx));
         }
         if cycle.rebalances {
             self.rebalancer.begin(&cycle.snapshot, &cycle.plan, &self.jobs, &mut self.cx);

@@ -53,6 +53,13 @@ spec:
             {{- if not .Values.finalizer }}
             - --no-finalizer
             {{- end }}
+            {{- if .Values.directStart }}
+            - --direct-start
+            {{- end }}
+            {{- /* They may hold filters that wattplan does not know. */}}
+            {{- if or .Values.scheduler.config.profiles .Values.scheduler.config.extenders }}
+            - --offered-nodes-only
+            {{- end }}
             {{- if .Values.shadow }}
             - --shadow
             {{- end }}

@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use kube::api::PartialObjectMeta;
 use kube::runtime::watcher::{self, Event, watcher};
 use serde_json::{Value, json};
-use wattplan_e2e::{Cluster, Process, Setup, Wattplan, setting};
+use wattplan_e2e::{Cluster, Process, Setup, Wattplan, extra_flags, setting};
 
 use crate::cost::cpu_seconds;
 use crate::objects::{self, Maker};
@@ -64,8 +64,9 @@ impl Rig {
             *offered = json!(setting("OFFERED", offered.as_u64().unwrap()));
             config["clientConnection"] = json!({"qps": 10_000, "burst": 10_000});
         };
-        let wattplan =
-            (side == Side::Wattplan).then(|| cluster.wattplan_with(Setup { scheduler: tuned, ..Setup::default() }));
+        let flags = extra_flags();
+        let setup = Setup { args: &Vec::from_iter(flags.split_whitespace()), scheduler: tuned, link: None };
+        let wattplan = (side == Side::Wattplan).then(|| cluster.wattplan_with(setup));
         let scheduler = wattplan.as_ref().map_or_else(|| cluster.default_scheduler(), |it| it.scheduler.clone());
         let rig = Self { scheduler, wattplan, cluster };
         let first = objects::pod("first", "first", side.scheduler(), objects::pod_spec(1, 1));

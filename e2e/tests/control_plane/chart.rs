@@ -160,6 +160,13 @@ fn rebalance_can_be_turned_off_without_quotes() {
 }
 
 #[test]
+fn filters_of_the_users_own_are_never_passed_by() {
+    let keeps_to_offers = |value| render(&["--set", value]).unwrap().contains("--offered-nodes-only");
+    assert!(keeps_to_offers("scheduler.config.profiles[0].schedulerName=wattplan"));
+    assert!(!keeps_to_offers("scheduler.config.parallelism=4"));
+}
+
+#[test]
 fn a_service_monitor_selects_the_service() {
     let rendered = render(&["--set=serviceMonitor.enabled=true", "--set=serviceMonitor.labels.release=mine"]).unwrap();
     let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered).unwrap();

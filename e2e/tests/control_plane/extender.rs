@@ -8,7 +8,7 @@ use wattplan_e2e::{Cluster, Node, Wattplan, eventually, holds_for, wait_until};
 
 use crate::fixtures::*;
 
-fn decisions(wattplan: &Wattplan, basis: &str) -> f64 {
+pub fn decisions(wattplan: &Wattplan, basis: &str) -> f64 {
     wattplan.metric("wattplan_extender_decisions_total", &[&format!("basis=\"{basis}\"")])
 }
 
@@ -20,7 +20,7 @@ fn burst(cluster: &Cluster, wattplan: &Wattplan, name: &str, replicas: usize) ->
     serde_json::from_str(&cluster.wattplan_cli(&["plan", "-o", "json"])).unwrap()
 }
 
-fn tally<'a>(nodes: impl Iterator<Item = &'a str>) -> BTreeMap<String, usize> {
+pub fn tally<'a>(nodes: impl Iterator<Item = &'a str>) -> BTreeMap<String, usize> {
     nodes.fold(BTreeMap::new(), |mut counts, node| {
         *counts.entry(node.to_owned()).or_default() += 1;
         counts
@@ -129,36 +129,6 @@ fn a_deployment_is_placed_as_a_batch(cluster: &Cluster, wattplan: &Wattplan) {
     assert_eq!(bound, tally(plan["placements"].as_array().unwrap().iter().map(|it| it["node"].as_str().unwrap())));
     assert_eq!(bound, tally(["frugal", "fair", "poor"].repeat(4).into_iter()), "a third of the replicas on each");
     assert_eq!(decisions(wattplan, "planned") - before, 12.0);
-}
-
-#[test]
-fn each_pod_gets_the_cheapest_node_of_its_sample() {
-    let cluster = Cluster::start();
-    for (name, peak) in [("best", 60), ("good", 100), ("bad", 400)] {
-        cluster.apply(profile(name, 40, peak));
-    }
-    let model = |index: usize| {
-        if index == 0 {
-            "best"
-        } else if index.is_multiple_of(10) {
-            "good"
-        } else {
-            "bad"
-        }
-    };
-    cluster.add_nodes((0..500).map(|index| Node::new(format!("n{index:03}")).cpu("32").label("model", model(index))));
-    // kube-scheduler offers 100 nodes at a time, and so the best one to only every fifth pod.
-    let wattplan = cluster.wattplan(&[]);
-    wattplan.scheduler.kill();
-    cluster.apply(json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter((0..10).map(|it| pod(&format!("p{it}"), "1")))}));
-    wattplan.scheduler.start();
-
-    let runs = cluster.kubelets.wait_for_running(10);
-    let models = tally(runs.iter().map(|run| model(run.node[1..].parse().unwrap())));
-    assert!(!models.contains_key("bad") && models["best"] > 0, "{models:?}");
-    assert!(tally(runs.iter().map(|run| &*run.node)).len() <= 6, "each sample's pods share a node: {runs:?}");
-    let loads = || wattplan.metric("wattplan_node_load_ratio", &[]);
-    eventually("no planned room to be left", loads, |load| (load * 32.0).round() == 10.0);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::{Value, json};
-use wattplan_e2e::{Cluster, Ending, Node, Run, Wattplan, eventually, setting, wait_until};
+use wattplan_e2e::{Cluster, Ending, Node, Run, Wattplan, eventually, extra_flags, setting, wait_until};
 
 use crate::fixtures::*;
 use crate::metrics_api::MetricsApi;
@@ -76,7 +76,8 @@ fn no_fault_loses_or_repeats_work() {
     cluster.add_nodes((0..NODES).map(node));
     cluster.default_scheduler();
     let metrics = MetricsApi::install(&cluster);
-    let wattplan = cluster.wattplan(&["--lost-node-timeout=2s", "--sample-interval=1s", "--move-cooldown=1s"]);
+    let flags = format!("--lost-node-timeout=2s --sample-interval=1s --move-cooldown=1s {}", extra_flags());
+    let wattplan = cluster.wattplan(&Vec::from_iter(flags.split_whitespace()));
     let (jobs, deployments, absences, survived) = Default::default();
     let random = Xoshiro256PlusPlus::seed_from_u64(setting("SEED", 1));
     let mut soak = Soak {

@@ -60,7 +60,8 @@ fn disturb_tasks(cluster: &RealNodes) {
     let submit = |name: &str, cpu: &str| {
         let mut template = cluster.get("energyjobs", "wordcount/wordcount")["spec"]["map"]["template"].take();
         let container = &mut template["spec"]["containers"][0];
-        container["command"] = json!(["sh", "-c", "trap 'exit 0' TERM; echo ready; sleep 600 & wait"]);
+        let script = "trap 'exit 0' TERM; echo ready; until [ -e /dev/shm/done ]; do sleep 0.2; done";
+        container["command"] = json!(["sh", "-c", script]);
         (container["resources"], container["volumeMounts"]) = (json!({"requests": {"cpu": cpu}}), json!([]));
         let spec = json!({"backoffLimitPerTask": 0, "map": {"tasks": 1, "template": template}});
         let metadata = json!({"namespace": "wordcount", "name": name});
@@ -88,13 +89,34 @@ fn disturb_tasks(cluster: &RealNodes) {
     });
     is_retried_for_free("loser");
 
-    let polite = submit("polite", "10m");
-    wait_until("its trap", || {
-        cluster.try_kubectl(&["logs", "-n=wordcount", &polite], "").is_ok_and(|log| log.contains("ready"))
+    let [polite, unseen, done] = ["polite", "unseen", "done"].map(|name| {
+        let pod = submit(name, "10m");
+        let log = || cluster.try_kubectl(&["logs", "-n=wordcount", &pod], "");
+        wait_until("its trap", || log().is_ok_and(|log| log.contains("ready")));
+        pod
     });
     cluster.delete("pods", &format!("wordcount/{polite}"));
     is_retried_for_free("polite");
-    eventually("their pods to go", || cluster.list("pods", "wattplan.dev/job in (loser,polite)"), Vec::is_empty);
+
+    let scale = |replicas| cluster.kubectl(&["-n=wattplan", "scale", "deployment/wattplan", "--replicas", replicas]);
+    scale("0");
+    eventually("wattplan to be gone", || cluster.list("pods", "app.kubernetes.io/name=wattplan"), Vec::is_empty);
+    cluster.kubectl(&["-n=wordcount", "exec", &done, "--", "touch", "/dev/shm/done"]);
+    cluster.wait_for_phase("pods", &format!("wordcount/{done}"), "Succeeded");
+    let [_, unseen] = [done, unseen].map(|pod| {
+        let pod = format!("wordcount/{pod}");
+        cluster.delete("pods", &pod);
+        cluster.wait_for("pods", &pod, "to end", |pod| pod["metadata"]["deletionGracePeriodSeconds"] == 0)
+    });
+    scale("2");
+    wait_for_rollout(cluster);
+    let job = cluster.wait_for_phase("energyjobs", "wordcount/done", "Succeeded");
+    assert_eq!(job["status"]["map"]["retries"], Value::Null);
+    // Before Kubernetes 1.34 nothing tells the two pods apart.
+    if unseen["status"]["observedGeneration"].is_number() {
+        is_retried_for_free("unseen");
+    }
+    eventually("their pods to go", || cluster.list("pods", "wattplan.dev/job in (loser,polite,unseen)"), Vec::is_empty);
 }
 
 fn delete_the_leader(cluster: &RealNodes) {
@@ -160,7 +182,7 @@ fn stop_a_kubelet(cluster: &RealNodes) {
 fn upgrade(cluster: &RealNodes) {
     let job = WordCount::half_done(cluster, "upgrade", |_| ());
     let old = leader(cluster);
-    helm_upgrade(cluster, &["--reuse-values", "--set=queue=edf", "--set=namespaces={wordcount}"]);
+    helm_upgrade(cluster, &["--reuse-values", "--set=queue=edf,directStart=true", "--set=namespaces={wordcount}"]);
     wait_until("the old leader to be gone", || cluster.get("pods", &old.pod).is_null());
     job.release();
     job.finish();

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
+use serde_json::{Value, json};
 use wattplan_planner::model::{Node, PendingPod, Seconds, Time};
 
-use super::{MAX_STALE_PINS, Run, TaskId};
+use super::{Direct, MAX_STALE_PINS, Run, TaskId};
 use crate::api::EnergyJob;
 use crate::cluster::{Attempt, JobRef, Promise, State, TaskPod, Writer, code, explain};
 use crate::operator::manifest::{Pin, manifest};
@@ -74,31 +75,48 @@ pub struct Launch {
     pin: Option<Pin>,
     /// What admission makes of its stage is not yet known.
     is_first: bool,
+    /// The pod is to be created on its node.
+    is_direct: bool,
 }
 
 pub struct Created {
     attempt: Attempt,
     /// The pod, if it may tell something that the watch will not tell in time.
     pod: Result<Option<Box<Pod>>, String>,
+    /// Admission would not have the pod name its node, as a policy or an added scheduling gate forbids.
+    direct_refused: bool,
 }
 
 impl Launch {
     pub async fn send(self, writer: Writer, finalizer: bool) -> Created {
-        let Self { job, id, attempt, pin, is_first } = self;
-        let manifest = manifest(&job, attempt, pin.as_ref(), finalizer);
-        let answer = match is_first {
-            true => writer.create_pod(&id.key.namespace, &manifest).await.map(Some),
-            false => writer.create_pod_unseen(&id.key.namespace, &manifest).await.map(|()| None),
+        let mut manifest = manifest(&self.job, self.attempt, self.pin.as_ref(), finalizer);
+        manifest["spec"]["nodeName"] = json!(self.pin.as_ref().filter(|_| self.is_direct).map(|pin| &pin.node));
+        let mut answer = self.create(&writer, &manifest).await;
+        let direct_refused = self.is_direct && matches!(answer.as_ref().err().and_then(code), Some(400 | 403 | 422));
+        if direct_refused {
+            manifest["spec"]["nodeName"] = Value::Null;
+            answer = self.create(&writer, &manifest).await;
+        }
+        // A quota refuses both forms, and so says nothing against either.
+        let direct_refused = direct_refused && answer.is_ok();
+        Created { attempt: self.attempt, pod: answer.map_err(|error| explain(&error)), direct_refused }
+    }
+
+    async fn create(&self, writer: &Writer, manifest: &Value) -> kube::Result<Option<Box<Pod>>> {
+        let Self { id, attempt, .. } = self;
+        let answer = match self.is_first {
+            true => writer.create_pod(&id.key.namespace, manifest).await.map(Some),
+            false => writer.create_pod_unseen(&id.key.namespace, manifest).await.map(|()| None),
         };
         let pod = match answer {
             // An earlier request that seemed to fail, or another leader's, may have made it.
             Err(conflict) if code(&conflict) == Some(409) => {
-                let is_ours = |pod: &Pod| TaskPod::of(pod).is_some_and(|pod| pod.task == Some((id.clone(), attempt)));
-                writer.get_pod(&attempt.pod(&id)).await.ok().filter(is_ours).map(Some).ok_or(conflict)
+                let is_ours = |pod: &Pod| TaskPod::of(pod).is_some_and(|pod| pod.task == Some((id.clone(), *attempt)));
+                Some(writer.get_pod(&attempt.pod(id)).await.ok().filter(is_ours).ok_or(conflict)?)
             }
-            other => other,
+            other => other?,
         };
-        Created { attempt, pod: pod.map(|pod| pod.map(Box::new)).map_err(|error| explain(&error)) }
+        Ok(pod.map(Box::new))
     }
 }
 
@@ -162,26 +180,23 @@ impl Run {
     }
 
     /// The next pod to create, if the job may have another request in flight.
-    pub fn next_launch(&mut self) -> Option<Launch> {
+    pub fn next_launch(&mut self, cx: &Context) -> Option<Launch> {
         let launches = &mut self.launches;
-        while launches.in_flight < (launches.streak + 1).min(MAX_WINDOW) && launches.ahead < MAX_AHEAD {
-            let attempt = launches.queue.pop_front()?;
-            if let Some(Planned { pin, .. }) = launches.all.get(&attempt) {
-                (launches.in_flight, launches.ahead) = (launches.in_flight + 1, launches.ahead + 1);
-                let (job, id, pin) = (self.object.clone(), self.id.clone(), pin.clone());
-                return Some(Launch {
-                    job,
-                    id,
-                    attempt,
-                    pin,
-                    is_first: self.admitted[attempt.stage as usize].is_none(),
-                });
-            }
+        if launches.in_flight >= (launches.streak + 1).min(MAX_WINDOW) || launches.ahead >= MAX_AHEAD {
+            return None;
         }
-        None
+        let mut queued = std::iter::from_fn(|| launches.queue.pop_front());
+        let (attempt, pin) = queued.find_map(|attempt| Some((attempt, launches.all.get(&attempt)?.pin.clone())))?;
+        (launches.in_flight, launches.ahead) = (launches.in_flight + 1, launches.ahead + 1);
+        let is_first = self.admitted[attempt.stage as usize].is_none();
+        let is_direct = pin.as_ref().is_some_and(|pin| self.may_go_direct(attempt, &pin.node, cx));
+        Some(Launch { job: self.object.clone(), id: self.id.clone(), attempt, pin, is_first, is_direct })
     }
 
-    pub fn launched(&mut self, Created { attempt, pod }: Created, cx: &mut Context) {
+    pub fn launched(&mut self, Created { attempt, pod, direct_refused }: Created, cx: &mut Context) {
+        if direct_refused {
+            self.direct[attempt.stage as usize] = Direct::Barred;
+        }
         let launches = &mut self.launches;
         launches.in_flight = launches.in_flight.saturating_sub(1);
         let pod = match pod {

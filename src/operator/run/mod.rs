@@ -4,6 +4,7 @@
 //! Only then does anything follow from it: the pod's release, a retry, or the next stage. So whatever a crash
 //! forgets is still to be read from a pod.
 
+mod direct;
 mod launch;
 mod learning;
 mod rehearsal;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use wattplan_planner::model::{Job, Joules, Name, PodSpec, Seconds, Stage, StageKind, Time};
 
+use self::direct::Direct;
 pub use self::launch::Created;
 use self::launch::Launches;
 use self::rehearsal::Rehearsal;
@@ -47,6 +49,7 @@ pub struct Run {
     kinds: Vec<Name>,
     /// What admission made of each stage's template, and whether that was read from a pinned pod.
     admitted: [Option<(Arc<PodSpec>, bool)>; 2],
+    direct: [Direct; 2],
     known: Ledger,
     recorded: Ledger,
     /// The pods of the attempts that `recorded` does not close.
@@ -89,6 +92,7 @@ impl Run {
             model,
             kinds: kinds(&object)?,
             admitted: Default::default(),
+            direct: Default::default(),
             known: recorded.clone(),
             recorded,
             pods: BTreeMap::new(),
@@ -145,7 +149,8 @@ impl Run {
         // The tasks of a job can change only before any has started.
         if (&old.map, &old.reduce) != (&new.map, &new.reduce) {
             self.known = Ledger::new(new);
-            (self.recorded, self.admitted) = (self.known.clone(), Default::default());
+            self.recorded = self.known.clone();
+            (self.admitted, self.direct) = Default::default();
             self.rehearsal = Rehearsal::Due(cx.now);
         }
         self.object = object;
@@ -201,6 +206,7 @@ impl Run {
         if let Some(spec) = &pod.spec {
             self.learn_admission(attempt.stage, spec, pod.pinned, cx);
         }
+        self.learn_direct(attempt.stage, &pod, cx);
         if let Some(outcome) = &pod.outcome {
             self.conclude(attempt, &pod, outcome, cx);
         }

@@ -30,6 +30,13 @@ impl PodSpec {
         if self.requests.cpu == 0 { Self::UNSTATED_LOAD } else { self.requests.cpu }
     }
 
+    /// The topology keys of its required affinity and spread, which depend on the order in which pods are bound.
+    pub fn ordered_keys(&self) -> impl Iterator<Item = &Name> {
+        let joins = self.affinity.iter().filter(|term| term.strength == Strength::Required);
+        let spreads = self.spread.iter().filter(|spread| spread.required);
+        joins.map(|term| &term.topology_key).chain(spreads.map(|spread| &spread.topology_key))
+    }
+
     /// Whether it has required anti-affinity, which binds pods that come later.
     pub fn repels(&self) -> bool {
         self.anti_affinity.iter().any(|term| term.strength == Strength::Required)
