@@ -2,6 +2,7 @@
 
 mod documents;
 mod objects;
+mod packed;
 mod snapshot;
 mod usage;
 mod yaml;
@@ -11,6 +12,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 pub use objects::{Objects, Sourced};
+pub use packed::PackedPod;
 
 use crate::api::Invalid;
 

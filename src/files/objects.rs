@@ -15,8 +15,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Error;
 use super::documents::{Item, decode, documents, items};
+use super::{Error, PackedPod};
 use crate::api::{EnergyJob, Invalid, NodeProfile, names};
 
 /// An object, and where it was read.
@@ -40,7 +40,7 @@ impl<T> Sourced<T> {
 #[derive(Debug, Default)]
 pub struct Objects {
     pub nodes: Vec<Sourced<Node>>,
-    pub pods: Vec<Sourced<Pod>>,
+    pub pods: Vec<Sourced<PackedPod>>,
     pub profiles: Vec<Sourced<NodeProfile>>,
     pub jobs: Vec<Sourced<EnergyJob>>,
     pub volumes: Vec<Sourced<PersistentVolume>>,
@@ -58,6 +58,15 @@ pub struct Objects {
     unplanned: Vec<String>,
     /// Where each title is in its list.
     places: FxHashMap<String, usize>,
+    /// How many of each kind have been read, which numbers those that have only a `generateName`.
+    counts: FxHashMap<&'static str, usize>,
+}
+
+impl Sourced<PackedPod> {
+    pub fn unpack(&self) -> Result<Sourced<Pod>, Error> {
+        let object = self.object.unpack().map_err(|fault| self.error(fault))?;
+        Ok(Sourced { file: self.file.clone(), title: self.title.clone(), object })
+    }
 }
 
 impl Objects {
@@ -95,10 +104,11 @@ impl Objects {
                 .filter_map(unapplied_workload)
                 .map(|title| format!("{file}: {title}: is not planned, since it has no pods until it is applied")),
         );
-        let mut loader = Loader { file: file.into(), items: &items, places: &mut self.places, faults: Vec::new() };
+        let (places, counts) = (&mut self.places, &mut self.counts);
+        let mut loader = Loader { file: file.into(), items: &items, places, counts, faults: Vec::new() };
         loader.refuse_misnamed_types();
         loader.take(&mut self.nodes, ("", "Node"), CLUSTER, foreign);
-        loader.take(&mut self.pods, ("", "Pod"), NAMESPACED, pod);
+        loader.take_as(&mut self.pods, ("", "Pod"), NAMESPACED, foreign, |pod| PackedPod::new(&pod));
         loader.take(&mut self.profiles, (names::GROUP, "NodeProfile"), CLUSTER, |item| own(item, strict));
         loader.take(&mut self.jobs, (names::GROUP, "EnergyJob"), NAMESPACED, |item| own(item, strict));
         loader.take(&mut self.volumes, ("", "PersistentVolume"), CLUSTER, foreign);
@@ -125,6 +135,7 @@ struct Loader<'a> {
     file: Arc<str>,
     items: &'a [Item<'a>],
     places: &'a mut FxHashMap<String, usize>,
+    counts: &'a mut FxHashMap<&'static str, usize>,
     faults: Vec<Error>,
 }
 
@@ -157,18 +168,35 @@ impl Loader<'_> {
     fn take<T: Resource + Send>(
         &mut self,
         list: &mut Vec<Sourced<T>>,
-        (of_group, kind): (&str, &str),
+        kind: (&str, &'static str),
         namespaced: bool,
         decode: impl Fn(&Item) -> Result<T, Invalid> + Sync,
+    ) {
+        self.take_as(list, kind, namespaced, decode, |object| object);
+    }
+
+    fn take_as<T: Resource, U: Send>(
+        &mut self,
+        list: &mut Vec<Sourced<U>>,
+        (of_group, kind): (&str, &'static str),
+        namespaced: bool,
+        decode: impl Fn(&Item) -> Result<T, Invalid> + Sync,
+        store: impl Fn(T) -> U + Sync,
     ) {
         let items: Vec<_> = self.items.iter().filter(|item| item.kind == kind && group(item) == of_group).collect();
         list.reserve(items.len());
         // In batches, so that only a few of these large structs exist twice at any time.
         for batch in items.chunks(1024) {
-            let decoded: Vec<_> = batch.par_iter().map(|item| decode(item)).collect();
-            for (item, object) in batch.iter().zip(decoded) {
-                match object.and_then(|object| tidied(object, namespaced, list.len())) {
-                    Ok(object) => self.keep(list, title(item, object.meta()), object),
+            let count = self.counts.entry(kind).or_default();
+            let before = std::mem::replace(count, *count + batch.len());
+            let read = |(at, item)| {
+                let object = tidied(decode(item)?, namespaced, before + at)?;
+                Ok((title(item, object.meta()), store(object)))
+            };
+            let objects: Vec<_> = batch.par_iter().copied().enumerate().map(read).collect();
+            for (item, object) in batch.iter().zip(objects) {
+                match object {
+                    Ok((title, object)) => self.keep(list, title, object),
                     Err(fault) => self.refuse(item, fault),
                 }
             }
@@ -235,14 +263,6 @@ fn tidied<T: Resource>(mut object: T, namespaced: bool, serial: usize) -> Result
 /// A field that we do not know may come from a newer cluster.
 fn foreign<T: DeserializeOwned>(item: &Item) -> Result<T, Invalid> {
     decode(item.json)
-}
-
-/// A list grows to hold four at once, and a container's struct is as large as all the rest of a pod.
-fn pod(item: &Item) -> Result<Pod, Invalid> {
-    let mut pod: Pod = foreign(item)?;
-    pod.spec.iter_mut().for_each(|spec| spec.containers.shrink_to_fit());
-    pod.status.iter_mut().flat_map(|status| &mut status.container_statuses).for_each(Vec::shrink_to_fit);
-    Ok(pod)
 }
 
 /// A field that we do not know is a slip, if `strict`.

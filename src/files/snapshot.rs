@@ -32,11 +32,11 @@ impl Objects {
         if objects(&self.jobs).any(|job| dated(job) && job.metadata.creation_timestamp.is_none()) {
             return convert::time(Timestamp::now()).floor();
         }
-        let created = creation_times(&self.jobs).chain(creation_times(&self.pods)).chain(creation_times(&self.nodes));
-        let started = objects(&self.pods).filter_map(|pod| pod.status.as_ref()?.start_time.as_ref());
+        let created = creation_times(&self.jobs).chain(creation_times(&self.nodes));
+        let of_pods = objects(&self.pods).filter_map(|pod| pod.latest);
         let conditions = objects(&self.nodes).filter_map(|node| node.status.as_ref()?.conditions.as_ref()).flatten();
         let heartbeats = conditions.filter_map(|condition| condition.last_heartbeat_time.as_ref());
-        created.chain(started.chain(heartbeats).map(|time| convert::time(time.0))).fold(0.0, f64::max)
+        created.chain(of_pods).chain(heartbeats.map(|time| convert::time(time.0))).fold(0.0, f64::max)
     }
 
     /// The cluster at `now`, with the work that is left to do.
@@ -71,7 +71,7 @@ impl Objects {
         }
         let profiles = valid(&self.profiles, &mut faults, convert::profile).into_iter().collect();
         let mut nodes = valid(&self.nodes, &mut faults, |node| convert::node(node, &profiles));
-        let mut pods = valid(&self.pods, &mut faults, |pod| convert::pod(pod, &catalog));
+        let mut pods = valid(&self.pods, &mut faults, |pod| convert::pod(&pod.unpack()?, &catalog));
         let mut jobs = valid(self.jobs_to_plan(extent, &mut faults), &mut faults, |job| {
             Ok((convert::job(job, &catalog, now)?, job))
         });

@@ -54,11 +54,12 @@ pub fn scenario(sandbox: &Sandbox, maker: &mut Maker, nodes: usize, mut work: Ve
 
 /// The commands that read files. Searches get a count of evaluations, since a time limit would hide their growth.
 pub fn files() {
-    println!("| work | command | a tenth | full size |\n|---|---|--:|--:|");
+    println!("| work | command | a tenth of both | all nodes | all nodes and work |\n|---|---|--:|--:|--:|");
     for shape in SHAPES {
         let sandbox = Sandbox::default();
-        let sizes = [10, 1].map(|divisor| {
-            let (mut maker, pods, nodes) = (Maker::new(0), shape.pods / divisor, NODES / divisor);
+        let sizes = [(shape.pods / 10, NODES / 10), (shape.pods / 10, NODES), (shape.pods, NODES)];
+        let [tenth, wide, full] = sizes.map(|(pods, nodes)| {
+            let mut maker = Maker::new(0);
             let work = (shape.make)(&mut maker, pods, nodes);
             let subject = format!("{}/{}", shape.resource, work[0]["metadata"]["name"].as_str().unwrap());
             let (file, effort) = (scenario(&sandbox, &mut maker, nodes, work), format!("--evaluations={}", 200 * pods));
@@ -69,8 +70,8 @@ pub fn files() {
             };
             Vec::from_iter(commands.into_iter().map(run))
         });
-        for ((command, tenth), (_, full)) in sizes[0].iter().zip(&sizes[1]) {
-            println!("| {} {} | `{command}` | {tenth} | {full} |", shape.pods, shape.name);
+        for (((command, tenth), (_, wide)), (_, full)) in tenth.iter().zip(&wide).zip(&full) {
+            println!("| {} {} | `{command}` | {tenth} | {wide} | {full} |", shape.pods, shape.name);
         }
     }
 }

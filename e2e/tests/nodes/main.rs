@@ -103,17 +103,17 @@ fn disturb_tasks(cluster: &RealNodes) {
     eventually("wattplan to be gone", || cluster.list("pods", "app.kubernetes.io/name=wattplan"), Vec::is_empty);
     cluster.kubectl(&["-n=wordcount", "exec", &done, "--", "touch", "/dev/shm/done"]);
     cluster.wait_for_phase("pods", &format!("wordcount/{done}"), "Succeeded");
-    let [_, unseen] = [done, unseen].map(|pod| {
+    for pod in [done, unseen] {
         let pod = format!("wordcount/{pod}");
         cluster.delete("pods", &pod);
-        cluster.wait_for("pods", &pod, "to end", |pod| pod["metadata"]["deletionGracePeriodSeconds"] == 0)
-    });
+        cluster.wait_for("pods", &pod, "to end", |pod| pod["metadata"]["deletionGracePeriodSeconds"] == 0);
+    }
     scale("2");
     wait_for_rollout(cluster);
     let job = cluster.wait_for_phase("energyjobs", "wordcount/done", "Succeeded");
     assert_eq!(job["status"]["map"]["retries"], Value::Null);
     // Before Kubernetes 1.34 nothing tells the two pods apart.
-    if unseen["status"]["observedGeneration"].is_number() {
+    if text(&cluster.list("nodes", "")[0]["status"]["nodeInfo"]["kubeletVersion"]) >= "v1.34" {
         is_retried_for_free("unseen");
     }
     eventually("their pods to go", || cluster.list("pods", "wattplan.dev/job in (loser,polite,unseen)"), Vec::is_empty);

@@ -9,7 +9,6 @@ mod recorded;
 use std::str::FromStr;
 
 use anyhow::{Context, ensure};
-use kube::Resource;
 use kube::api::ListParams;
 
 use super::input::{Input, Source, State, usual_stop};
@@ -17,7 +16,7 @@ use super::live::{JOBS, Live, PODS};
 use super::output::{plain, print};
 use super::planning::Planning;
 use crate::api::names::label;
-use crate::files::{Objects, Sourced};
+use crate::files::{Objects, PackedPod, Sourced};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -93,10 +92,11 @@ pub fn run(Args { subject, namespace, input, planning }: Args) -> anyhow::Result
     }
 
     let mut state = source.everything().context("cannot plan afresh")?;
-    if subject.kind == Kind::Pod {
-        // To learn where it would go, if it has a node already.
-        let pod = state.objects.pods.iter_mut().find(|pod| subject.is(&namespace, pod));
-        pod.and_then(|pod| pod.object.spec.as_mut()).into_iter().for_each(|spec| spec.node_name = None);
+    // To learn where a pod would go, if it has a node already.
+    if let Some(packed) = state.objects.pods.iter_mut().find(|pod| subject.is(&namespace, pod)) {
+        let mut pod = packed.unpack()?.object;
+        pod.spec.iter_mut().for_each(|spec| spec.node_name = None);
+        packed.object = PackedPod::new(&pod);
     }
     let snapshot = state.snapshot()?;
     let plan = wattplan_planner::cycle(&snapshot, &planning.policy(), planning.seed, planning.stop(usual_stop()));
@@ -124,20 +124,18 @@ impl Subject {
         Ok(State::live(objects))
     }
 
-    fn is<T: Resource>(&self, namespace: &str, sourced: &Sourced<T>) -> bool {
-        let metadata = sourced.object.meta();
-        metadata.name.as_ref() == Some(&self.name) && metadata.namespace.as_deref() == Some(namespace)
+    fn is<T>(&self, namespace: &str, sourced: &Sourced<T>) -> bool {
+        sourced.title == format!("{:?} {namespace}/{}", self.kind, self.name)
     }
 
     fn record(&self, namespace: &str, State { objects, now, .. }: &State) -> anyhow::Result<Record> {
-        let record = match self.kind {
-            Kind::EnergyJob => objects
-                .jobs
-                .iter()
-                .find(|job| self.is(namespace, job))
-                .map(|job| recorded::job(job, &objects.pods, *now)),
-            Kind::Pod => objects.pods.iter().find(|pod| self.is(namespace, pod)).map(recorded::pod),
-        };
-        record.with_context(|| format!("namespace {namespace} has no {:?} named {}", self.kind, self.name))
+        if let Some(pod) = objects.pods.iter().find(|pod| self.is(namespace, pod)) {
+            return Ok(recorded::pod(&pod.unpack()?));
+        }
+        let job = objects.jobs.iter().find(|job| self.is(namespace, job));
+        let job = job.with_context(|| format!("namespace {namespace} has no {:?} named {}", self.kind, self.name))?;
+        let is_its = |owner: &String| Some(owner) == job.object.metadata.uid.as_ref();
+        let pods = objects.pods.iter().filter(|pod| pod.object.owners.iter().any(is_its));
+        Ok(recorded::job(job, &pods.map(Sourced::unpack).collect::<Result<Vec<_>, _>>()?, *now))
     }
 }

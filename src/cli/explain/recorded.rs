@@ -38,7 +38,7 @@ pub fn job(Sourced { title, object: job, .. }: &Sourced<EnergyJob>, pods: &[Sour
     lines.extend(status.queue_level.iter().map(|level| format!("Queue level: {level}.")));
     let told = status.conditions.iter().filter(|condition| condition.status == "True" && !condition.message.is_empty());
     lines.extend(told.map(|condition| format!("{}: {}", condition.type_, condition.message)));
-    lines.extend(running(job, pods));
+    lines.extend(running(pods));
 
     let stale = status.observed_generation < job.metadata.generation && !status.phase.is_final();
     if stale {
@@ -48,10 +48,9 @@ pub fn job(Sourced { title, object: job, .. }: &Sourced<EnergyJob>, pods: &[Sour
 }
 
 /// Where the job's pods run, by the reason that each was given.
-fn running(job: &EnergyJob, pods: &[Sourced<Pod>]) -> Vec<String> {
-    let is_its = |pod: &&Pod| pod.owner_references().iter().any(|owner| Some(&owner.uid) == job.metadata.uid.as_ref());
+fn running(pods: &[Sourced<Pod>]) -> Vec<String> {
     let mut nodes = BTreeMap::<Option<&String>, Vec<&str>>::new();
-    for pod in pods.iter().map(|pod| &pod.object).filter(is_its).filter(|pod| ending(pod).is_none()) {
+    for pod in pods.iter().map(|pod| &pod.object).filter(|pod| ending(pod).is_none()) {
         if let Some(node) = node(pod) {
             nodes.entry(pod.annotations().get(annotation::REASON)).or_default().push(node);
         }
