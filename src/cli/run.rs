@@ -61,10 +61,10 @@ pub struct Args {
     #[arg(long)]
     no_finalizer: bool,
     /// Create the pods of simple tasks on their nodes, past kube-scheduler. Large jobs then start about twice as fast
-    #[arg(long)]
+    #[arg(long, conflicts_with = "offered_nodes_only")]
     direct_start: bool,
     /// Give a pod only a node on which kube-scheduler has tried it. Needed if kube-scheduler has filters or extenders
-    /// of your own, and implied after Kubernetes 1.34
+    /// of your own
     #[arg(long)]
     offered_nodes_only: bool,
     /// Keep history in ConfigMaps in this namespace [default: the pod's own, or the kubeconfig context's]

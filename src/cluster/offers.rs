@@ -33,12 +33,12 @@ pub enum Claimed {
 
 impl State {
     pub fn claim(&mut self, question: &Question, now: Time) -> Claimed {
-        let Question { key, uid, pod, offered, open } = question;
+        let Question { key, uid, pod, offered, .. } = question;
         if self.is_sample(offered) {
             offered.iter().for_each(|node| self.nodes.note_offer(node));
         }
         self.steer(key, uid, pod, Some(offered), now);
-        if !open && self.drop_plan(question, now) {
+        if self.drop_plan(question, now) {
             return Claimed::Unplanned;
         }
         let known = self.pods.get(key).filter(|known| known.uid == *uid);
@@ -69,7 +69,7 @@ impl State {
     ) -> Option<Name> {
         let mut ids = Vec::from_iter(looked_at(question.offered).filter_map(|name| self.nodes.id(name)));
         let first = *ids.first()?;
-        if let Some(reach) = self.reach(question) {
+        if let Some(reach) = self.reach(question, now) {
             ids.extend((0..self.nodes.all().len()).filter(|&id| reach(id)));
             ids.sort();
             ids.dedup();

@@ -9,13 +9,15 @@ use super::{Key, State};
 
 /// Longer than kube-scheduler's longest backoff, of 10 s. Nothing tells us of a failure between filter and bind.
 const PATIENCE: Seconds = 20.0;
+/// How long kube-scheduler keeps a node for a pod whose volumes or devices are being made ready.
+const PREPARATION: Seconds = 600.0;
 
 #[derive(Clone, Debug)]
 pub struct Promise {
     pub node: Name,
     pub resident: Resident,
-    /// Why this node, in plain words.
-    pub reason: String,
+    /// Why this node, in plain words, if the choice was ours.
+    pub reason: Option<String>,
     /// The pod that it is for. A promise with none is for a pod yet to be created, and lasts until that pod is seen
     /// or the promise is revoked.
     pub uid: Option<Name>,
@@ -30,7 +32,7 @@ impl Promise {
         let task = pod.task.as_ref().map(|estimate| Role::Task { expected_end: now + estimate.expected_on(node) });
         let resident = Resident::new(pod.name.clone(), pod.spec.clone(), task.unwrap_or(Role::Service));
         let resident = Resident { load: pod.load, ..resident };
-        Self { node: node.name.clone(), resident, reason, uid, at: now, told: false }
+        Self { node: node.name.clone(), resident, reason: Some(reason), uid, at: now, told: false }
     }
 
     /// The same room, for a pod that has now appeared.
@@ -98,6 +100,16 @@ impl State {
         self.change(pod, now, |state| state.promises.insert(pod, promise));
     }
 
+    /// Holds the room of a pod that is being bound, in case kube-scheduler chose its node without us.
+    pub fn note_binding(&mut self, pod: &Key, uid: &str, node: &str, now: Time) {
+        let known = self.pods.get(pod).filter(|known| &*known.uid == uid && known.pod.node.is_none());
+        if let Some(known) = known.filter(|_| self.seat(pod).is_none_or(|seat| &**seat != node)) {
+            let (resident, uid) = (self.resident(&known.pod, node, now), Some(known.uid.clone()));
+            let promise = Promise { node: node.into(), resident, reason: None, uid, at: now, told: true };
+            self.promise(pod, promise, now);
+        }
+    }
+
     pub fn promised(&self, pod: &Key) -> Option<&Promise> {
         self.promises.get(pod)
     }
@@ -113,7 +125,9 @@ impl State {
     pub fn expire_promises(&mut self, now: Time) -> usize {
         let is_void = |pod: &Key, promise: &Promise| {
             let Some(uid) = promise.uid.as_ref().filter(|_| now - promise.at > PATIENCE) else { return false };
-            self.pods.get(pod).is_none_or(|known| known.uid != *uid || known.turned_away || known.pod.node.is_some())
+            let Some(known) = self.pods.get(pod).filter(|known| known.uid == *uid) else { return true };
+            let may_be_preparing = promise.told && !known.pod.modelled && now - promise.at < PREPARATION;
+            known.turned_away && !may_be_preparing || known.pod.node.is_some()
         };
         let void = self.promises.by_pod.iter().filter(|(pod, promise)| is_void(pod, promise));
         let void: Vec<_> = void.map(|(pod, _)| pod.clone()).collect();

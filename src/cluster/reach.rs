@@ -13,7 +13,7 @@ use super::{Key, Question, State};
 
 impl State {
     /// Which nodes outside its sample a pod may have, if it fits there.
-    pub(super) fn reach(&self, question: &Question) -> Option<impl Fn(NodeId) -> bool> {
+    pub(super) fn reach(&self, question: &Question, now: Time) -> Option<impl Fn(NodeId) -> bool> {
         let Question { key, uid, pod, offered, open } = question;
         // A watch that has yet to show the pod may have missed others. A pod that has failed once takes no risk.
         let is_fresh = self.pods.get(key).is_some_and(|known| known.uid == *uid && !known.turned_away);
@@ -24,22 +24,27 @@ impl State {
         let domains =
             |id: NodeId| Vec::from_iter(pod.spec.ordered_keys().map(|key| self.nodes.all()[id].labels.get(key)));
         let passed: FxHashSet<_> = offered.iter().filter_map(|name| self.nodes.id(name)).map(domains).collect();
-        Some(move |id| self.nodes.was_offered(id) && passed.contains(&domains(id)))
+        Some(move |id| self.is_vouched_for(id, now) && passed.contains(&domains(id)))
     }
 
     pub(super) fn reaches(&mut self, question: &Question, node: &str, now: Time) -> bool {
-        self.nodes.id(node).zip(self.reach(question)).is_some_and(|(id, reach)| reach(id))
+        self.nodes.id(node).zip(self.reach(question, now)).is_some_and(|(id, reach)| reach(id))
             && self.may_have_untried(&question.key, &question.pod.spec, node, now)
     }
 
     /// Whether a pod may take the room that it holds on a node, which may have changed or filled since the plan.
     /// The pod's required affinity and spread are taken to hold there.
     pub fn may_have_untried(&mut self, pod: &Key, spec: &Arc<PodSpec>, node: &str, now: Time) -> bool {
-        let Some(id) = self.nodes.id(node).filter(|&id| self.nodes.was_offered(id)) else { return false };
+        let Some(id) = self.nodes.id(node).filter(|&id| self.is_vouched_for(id, now)) else { return false };
         let (namespaces, pending) = (&self.namespaces, PendingPod::new(pod.name.clone(), spec.clone(), now));
         let chosen = self.nodes.without(id, pod, |nodes| {
             Offer { now, nodes, namespaces, offered: &[id], following: 0 }.cheapest(&pending, Objective::Energy)
         });
         chosen.flatten().is_some()
+    }
+
+    /// Whether our view of a node can stand in for kube-scheduler's.
+    fn is_vouched_for(&self, id: NodeId, now: Time) -> bool {
+        now >= self.in_doubt_until && self.nodes.was_offered(id)
     }
 }

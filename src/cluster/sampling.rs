@@ -9,7 +9,7 @@ use super::{Key, Question, State};
 use crate::convert;
 
 /// kube-scheduler stops looking once it has found at least this many nodes that fit.
-const LEAST_SAMPLE: usize = 100;
+pub(super) const LEAST_SAMPLE: usize = 100;
 
 impl State {
     /// Whether kube-scheduler may have stopped looking. If not, it has refused every other node.
@@ -30,7 +30,8 @@ impl State {
 
     /// A task needs a plan's leave to start, a moved pod has a destination, and affinity may confine a pod.
     fn may_go_unplanned(&self, key: &Key, pod: &convert::Pod) -> bool {
-        pod.task.is_none() && pod.spec.affinity.is_empty() && !self.is_steered(key)
+        let is_kept_to_sample = !(self.answers_are_open && pod.modelled);
+        is_kept_to_sample && pod.task.is_none() && pod.spec.affinity.is_empty() && !self.is_steered(key)
     }
 
     /// Whether it is at most half of the cluster, and most of it has room for the pod even beside all that is promised.

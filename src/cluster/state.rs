@@ -58,6 +58,8 @@ pub struct State {
     pub outdated: bool,
     /// An answer to `filter` may name a node that was not offered.
     pub answers_are_open: bool,
+    /// Until then a watch may be behind.
+    pub(super) in_doubt_until: Time,
 }
 
 pub(super) struct Known {
@@ -97,6 +99,7 @@ impl State {
             task_news: Vec::new(),
             outdated: true,
             answers_are_open: false,
+            in_doubt_until: 0.0,
         }
     }
 

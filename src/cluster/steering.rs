@@ -5,6 +5,7 @@ use std::sync::Arc;
 use wattplan_planner::Move;
 use wattplan_planner::model::{Mobility, Name, Node, PendingPod, Refusal, Resident, Snapshot, Time};
 
+use super::sampling::LEAST_SAMPLE;
 use super::{Key, Promise, State};
 use crate::convert;
 
@@ -72,7 +73,6 @@ impl State {
     /// the first to tell of it, and the second gives the nodes that it `offered`.
     pub(super) fn steer(&mut self, key: &Key, uid: &Name, pod: &convert::Pod, offered: Option<&[&str]>, now: Time) {
         let is_wanted = !self.steering.is_empty() && pod.is_pending();
-        let sample = offered.filter(|nodes| self.is_sample(nodes));
         let Some(steering) = is_wanted.then(|| pod.owner()).flatten().and_then(|owner| self.steering.get_mut(&owner))
         else {
             return;
@@ -82,7 +82,8 @@ impl State {
             return;
         }
         let Steering { placeholder, promise, .. } = steering.clone();
-        steering.unsampled |= sample.is_some_and(|nodes| !nodes.contains(&&*promise.node));
+        steering.unsampled |=
+            offered.is_some_and(|nodes| nodes.len() >= LEAST_SAMPLE && !nodes.contains(&&*promise.node));
         // Its promise lapses while it cannot be scheduled, as when it must wait for the evicted pod to stop.
         if is_first || offered.is_some() && self.promised(key).is_none() {
             self.revoke(&placeholder, now);

@@ -297,7 +297,8 @@ mod tests {
         let at = |second: u32| format!("2030-01-01T00:00:{second:02}Z");
         let exit = json!({"exitCode": 1, "startedAt": at(0), "finishedAt": at(10)});
         let container = json!({"name": "main", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": {"terminated": exit}});
-        let deleted = |by, grace| json!({"deletionTimestamp": at(by), "deletionGracePeriodSeconds": grace});
+        let deleted =
+            |by, grace| json!({"deletionTimestamp": at(by), "deletionGracePeriodSeconds": grace, "generation": 2});
         let targeted =
             |second| json!([{"type": "DisruptionTarget", "status": "True", "lastTransitionTime": at(second)}]);
         let mut by_kubelet = targeted(12);
@@ -324,6 +325,8 @@ mod tests {
             (deleted(20, 0), json!({"conditions": targeted(20)}), Some("failed")),
             (deleted(20, 0), json!({"conditions": targeted(9)}), Some("disrupted")),
             (deleted(20, 0), json!({"phase": "Succeeded"}), Some("succeeded")),
+            (deleted(20, 0), json!({"phase": "Succeeded", "observedGeneration": 1}), Some("succeeded")),
+            (deleted(20, 0), json!({"phase": "Succeeded", "observedGeneration": 2}), Some("disrupted")),
             (deleted(39, 30), json!({"phase": "Succeeded", "conditions": targeted(9)}), Some("disrupted")),
             (deleted(20, 0), json!({"phase": "Succeeded", "conditions": targeted(20)}), Some("succeeded")),
             (deleted(20, 0), json!({"phase": "Running"}), Some("disrupted")),

@@ -27,6 +27,8 @@ use crate::convert::{self, Catalog};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(8);
+/// How long a watch may still be behind once it has been listed or retried.
+const CATCHING_UP: Duration = Duration::from_secs(1);
 /// A watch is renewed this often, since nothing else shows that its connection has died.
 const WATCH_SECONDS: u32 = 30;
 
@@ -67,6 +69,10 @@ impl Cluster {
             // The list in or after which each object was last seen. One that a later list lacks is gone.
             let (mut seen, mut list) = (FxHashMap::<Key, u32>::default(), 0);
             while let Some(event) = events.next().await {
+                if !matches!(event, Ok(Event::Apply(_) | Event::Delete(_))) {
+                    let mut state = cluster.state();
+                    state.in_doubt_until = state.in_doubt_until.max(now() + (retry + CATCHING_UP).as_secs_f64());
+                }
                 match event {
                     Ok(Event::Init) => list += 1,
                     Ok(Event::InitApply(object) | Event::Apply(object)) => {

@@ -82,7 +82,7 @@ pub fn pod(pod: &core::Pod, catalog: &Catalog) -> Result<Pod, Invalid> {
     let (running_since, ready) = eviction::health(pod);
     Ok(Pod {
         name: name(metadata),
-        modelled: is_modelled(spec, &model.requests),
+        modelled: is_modelled(spec, &model),
         spec: catalog.share(model),
         claims: claims(spec),
         node,

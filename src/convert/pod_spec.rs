@@ -3,14 +3,15 @@
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use wattplan_planner::model::{
-    HostPort, Labels, Name, NodeRules, Operator, PodAffinity, PodSpec, Requirement, Resources, Selector, Spread,
-    Strength, Toleration,
+    HostPort, Labels, Name, NodeRules, Operator, PodAffinity, PodSpec, Requirement, Selector, Spread, Strength,
+    Toleration,
 };
 
 use super::node::effect;
 use super::selector::{node_selector, node_term};
 use super::{Catalog, each, names, not_one_of, requests, selector, set};
 use crate::api::Invalid;
+use crate::api::names::label;
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
@@ -55,7 +56,8 @@ pub(super) fn claims(spec: &core::PodSpec) -> Vec<Name> {
 }
 
 /// Volumes have limits on attachment, and devices may be shared out by a driver or by another extender.
-pub(super) fn is_modelled(spec: &core::PodSpec, requests: &Resources) -> bool {
+/// The model leaves out a task's index.
+pub(super) fn is_modelled(spec: &core::PodSpec, model: &PodSpec) -> bool {
     let needs_no_attachment = |volume: &core::Volume| {
         let core::Volume { config_map, downward_api, empty_dir, host_path, nfs, projected, secret, .. } = volume;
         let files = config_map.is_some() || downward_api.is_some() || projected.is_some() || secret.is_some();
@@ -63,7 +65,8 @@ pub(super) fn is_modelled(spec: &core::PodSpec, requests: &Resources) -> bool {
     };
     spec.volumes.iter().flatten().all(needs_no_attachment)
         && spec.resource_claims.as_ref().is_none_or(Vec::is_empty)
-        && requests.other.iter().all(|(resource, _)| !resource.contains('/'))
+        && model.requests.other.iter().all(|(resource, _)| !resource.contains('/'))
+        && model.anti_affinity.iter().flat_map(|term| &term.selector.0).all(|rule| &*rule.key != label::INDEX)
 }
 
 fn node_rules(spec: &core::PodSpec) -> Result<NodeRules, Invalid> {

@@ -76,10 +76,10 @@ impl Extender {
                 self.recent.lock().deferred = Some((question.uid, Instant::now()));
                 return Choice::Deferred;
             }
-            Claimed::Nothing | Claimed::Unplanned => "this was the cheapest of the nodes that kube-scheduler offered",
+            Claimed::Nothing | Claimed::Unplanned => "this was the cheapest of the nodes that were open to it",
             Claimed::NotOffered => {
                 self.metrics.deviations.with_label_values(&["not-offered"]).inc();
-                "kube-scheduler did not offer its planned node, and this was the cheapest that it did"
+                "its planned node was not open to it, and this was the cheapest that was"
             }
         };
         let node = cluster.update(|state| state.claim_cheapest(&question, self.policy.objective, reason, now()));

@@ -132,7 +132,10 @@ async fn bind(State(extender): Shared, body: Bytes) -> Result<Json<Outcome>, Unr
     let BindArgs { pod_name, pod_namespace, pod_uid, node } = serde_json::from_slice(&body)?;
     let pod = Key { namespace: pod_namespace.into(), name: pod_name.into() };
     let reason = extender.acting().and_then(|cluster| {
-        cluster.state().promised(&pod).filter(|promise| *promise.node == node).map(|promise| promise.reason.clone())
+        cluster.update(|state| {
+            state.note_binding(&pod, &pod_uid, &node, cluster::now());
+            state.promised(&pod).filter(|promise| *promise.node == node)?.reason.clone()
+        })
     });
     let _permits = (extender.binds_under_way.acquire().await, extender.binds_in_flight.acquire().await);
     let bound = extender.writer.bind(&pod, &pod_uid, &node, reason.as_deref()).await;

@@ -58,6 +58,9 @@ spec:
             {{- end }}
             {{- /* They may hold filters that wattplan does not know. */}}
             {{- if or .Values.scheduler.config.profiles .Values.scheduler.config.extenders }}
+            {{- if .Values.directStart }}
+            {{- fail "directStart would pass by scheduler.config's profiles and extenders" }}
+            {{- end }}
             - --offered-nodes-only
             {{- end }}
             {{- if .Values.shadow }}

@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use wattplan_e2e::{Process, setting};
 
 use crate::cost::cpu_seconds;
@@ -64,43 +64,58 @@ pub fn tasks() {
     });
 }
 
+const EXCESS: [&str; 2] = ["watts over the plan's, %", "the same, of watts above idle"];
+
+/// The cluster's watts as it is, and with some pods placed as `wattplan plan` would.
+struct Best {
+    idle: f64,
+    planned: f64,
+}
+
+impl Best {
+    fn of(rig: &Rig, pods: &[Value]) -> Self {
+        let file = rig.cluster.kubectl(&["get", "nodes,nodeprofiles", "-o", "json"]);
+        let files = [("fleet.json", file), ("pods.json", json!({"kind": "List", "items": pods}).to_string())];
+        let [fleet, waiting] = files.map(|(name, text)| rig.cluster.sandbox.write(name, text));
+        Self { idle: rig.watts(&[]), planned: rig.watts(&["-f", &fleet, "-f", &waiting]) }
+    }
+
+    /// The `EXCESS` once those pods are bound.
+    fn excess(&self, rig: &Rig) -> [f64; 2] {
+        let excess = 100.0 * (rig.watts(&[]) - self.planned);
+        [excess / self.planned, excess / (self.planned - self.idle)]
+    }
+}
+
 /// Pods are created while the schedulers are frozen, so the time includes hearing of them and planning them.
 pub fn pods() {
     let [rate, scheduler, wattplan, api] = SPEEDS;
-    let figures = [rate, scheduler, wattplan, api, "watts over the plan's, %", "the same, of watts above idle"];
+    let figures = [rate, scheduler, wattplan, api, EXCESS[0], EXCESS[1]];
     for nodes in [1000, 5000] {
         race(nodes, figures, |side, rig, maker| {
-            let watts = || rig.plan()["power"]["watts"].as_f64().unwrap();
-            let (idle, pods) = (watts(), maker.plain_pods(PODS, "wattplan"));
-            let file = rig.cluster.kubectl(&["get", "nodes,nodeprofiles", "-o", "json"]);
-            let files = [("fleet.json", file), ("pods.json", json!({"kind": "List", "items": pods}).to_string())];
-            let [fleet, waiting] = files.map(|(name, text)| rig.cluster.sandbox.write(name, text));
-            let plan = rig.cluster.wattplan_cli(&["plan", "-f", &fleet, "-f", &waiting, "-o", "json"]);
-            let planned = serde_json::from_str::<serde_json::Value>(&plan).unwrap()["power"]["watts"].as_f64().unwrap();
-
+            let pods = maker.plain_pods(PODS, "wattplan");
+            let best = Best::of(rig, &pods);
             rig.processes().for_each(Process::freeze);
-            let addressed = pods.into_iter().map(|mut pod| {
-                pod["spec"]["schedulerName"] = json!(side.scheduler());
-                pod
-            });
-            rig.cluster.create_all("pods", addressed);
+            rig.cluster.create_all("pods", side.address(pods));
             settle(rig.cluster.api_server());
             let [rate, scheduler, wattplan, api] = speeds(rig, || rig.processes().for_each(Process::thaw));
-            let excess = 100.0 * (watts() - planned);
-            [rate, scheduler, wattplan, api, excess / planned, excess / (planned - idle)]
+            let [excess, excess_above_idle] = best.excess(rig);
+            [rate, scheduler, wattplan, api, excess, excess_above_idle]
         });
     }
 }
 
 /// One pod at a time on a quiet cluster, from its creation until it is bound.
 pub fn lone() {
-    race(1000, ["median, ms", "99th percentile, ms"], |side, rig, maker| {
-        let mut bindings = rig.bindings("");
-        let times = maker.plain_pods(LONE_PODS, side.scheduler()).into_iter().map(|pod| {
+    race(1000, ["median, ms", "99th percentile, ms", EXCESS[1]], |side, rig, maker| {
+        let pods = maker.plain_pods(LONE_PODS, "wattplan");
+        let (best, mut bindings) = (Best::of(rig, &pods), rig.bindings(""));
+        let times = side.address(pods).map(|pod| {
             sleep(Duration::from_millis(50));
             1e3 * bindings.time(1, || rig.cluster.create_all("pods", [pod]))
         });
         let times = Vec::from_iter(times);
-        [0.5, 0.99].map(|share| quantile(times.iter().copied(), share))
+        let [median, worst] = [0.5, 0.99].map(|share| quantile(times.iter().copied(), share));
+        [median, worst, best.excess(rig)[1]]
     });
 }

@@ -29,6 +29,13 @@ impl Side {
     pub fn scheduler(self) -> &'static str {
         if self == Self::Stock { "default-scheduler" } else { "wattplan" }
     }
+
+    pub fn address(self, pods: Vec<Value>) -> impl Iterator<Item = Value> {
+        pods.into_iter().map(move |mut pod| {
+            pod["spec"]["schedulerName"] = json!(self.scheduler());
+            pod
+        })
+    }
 }
 
 pub struct Rig {
@@ -88,9 +95,10 @@ impl Rig {
         Bindings { cluster: &self.cluster, events }
     }
 
-    /// What `wattplan plan` says of the cluster as it is.
-    pub fn plan(&self) -> Value {
-        serde_json::from_str(&self.cluster.wattplan_cli(&["plan", "-o", "json"])).unwrap()
+    /// The watts that `wattplan plan` finds with these arguments.
+    pub fn watts(&self, args: &[&str]) -> f64 {
+        let plan = self.cluster.wattplan_cli(&[&["plan", "-o", "json"], args].concat());
+        serde_json::from_str::<Value>(&plan).unwrap()["power"]["watts"].as_f64().unwrap()
     }
 }
 

@@ -164,6 +164,8 @@ fn filters_of_the_users_own_are_never_passed_by() {
     let keeps_to_offers = |value| render(&["--set", value]).unwrap().contains("--offered-nodes-only");
     assert!(keeps_to_offers("scheduler.config.profiles[0].schedulerName=wattplan"));
     assert!(!keeps_to_offers("scheduler.config.parallelism=4"));
+    let both = render(&["--set=directStart=true,scheduler.config.extenders[0].weight=1"]);
+    assert!(both.unwrap_err().contains("directStart would pass by"));
 }
 
 #[test]

@@ -24,6 +24,7 @@ fn asked(cluster: &Cluster, wattplan: &Wattplan, name: &str, edit: impl Fn(&mut 
 fn tasks_pass_kube_scheduler_by_only_where_it_has_nothing_to_add() {
     let cluster = two_node_cluster();
     let wattplan = cluster.wattplan(&["--direct-start"]);
+    wait_for_trusted_watches();
     assert_eq!(asked(&cluster, &wattplan, "default/simple", |_| ()), 1);
 
     let disk =

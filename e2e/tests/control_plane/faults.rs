@@ -144,6 +144,11 @@ fn the_cluster_can_fail_under_a_job() {
 }
 
 fn a_task_goes_unpinned_after_two_stale_pins(cluster: &Cluster, wattplan: &Wattplan) {
+    let mut patient = stage(1, "1", None);
+    let claim = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
+    patient["template"]["spec"]["volumes"] = json!([{"name": "scratch", "ephemeral": {"volumeClaimTemplate": claim}}]);
+    cluster.apply(job("default/patient", json!({"map": patient})));
+
     // Only kube-scheduler knows that a pod cannot run while its claim is missing.
     let name = "default/stale";
     let map = json!({"splits": [{"claim": "late"}], "template": template("1", Some(0.0))});
@@ -152,6 +157,10 @@ fn a_task_goes_unpinned_after_two_stale_pins(cluster: &Cluster, wattplan: &Wattp
     let third = eventually("a third pod", || pods(cluster, name), |pods| pods.len() == 1 && is_third(&pods[0]));
     assert!(third[0]["spec"]["affinity"].is_null());
     assert_eq!(wattplan.metric("wattplan_plan_deviations_total", &["reason=\"stale-pin\""]), 2.0);
+    let patient = pods(cluster, "default/patient").remove(0);
+    assert_eq!(condition(&patient, "PodScheduled")["status"], "False");
+    assert!(patient["metadata"]["name"].as_str().unwrap().ends_with("-0-0"), "its volume may be being made");
+    remove(cluster, "default/patient");
 
     let (size, modes) = (json!({"storage": "1Gi"}), json!(["ReadWriteOnce"]));
     let volume = json!({"capacity": size, "accessModes": modes, "hostPath": {"path": "/data"}});

@@ -61,6 +61,11 @@ pub fn two_node_cluster() -> Cluster {
     cluster
 }
 
+/// For a fixed time after it has listed the cluster, wattplan gives pods only nodes that kube-scheduler has tried.
+pub fn wait_for_trusted_watches() {
+    std::thread::sleep(std::time::Duration::from_millis(1500));
+}
+
 pub fn finish(cluster: &Cluster, job: &str) -> Value {
     cluster.wait_for_phase("energyjobs", job, "Succeeded")
 }

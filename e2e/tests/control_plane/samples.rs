@@ -78,6 +78,7 @@ fn a_pod_gets_an_efficient_node_outside_its_sample_and_breaks_no_rule() {
         config["profiles"][0]["pluginConfig"] = json!([{"name": "NodeAffinity", "args": args}]);
     };
     let wattplan = cluster.wattplan_with(Setup { scheduler, ..Setup::default() });
+    wait_for_trusted_watches();
     let place = |app, count, rules| place(&cluster, &wattplan, app, count, rules);
     let is_good = |node: &String| (name(5)..name(40)).contains(node);
 
@@ -114,10 +115,27 @@ fn a_planned_node_is_checked_again(cluster: &Cluster, wattplan: &Wattplan) {
     intrude(cluster, first.as_str().unwrap(), "0", apart_from("late"));
     let second = other_than(&first);
     cluster.kubectl(&["cordon", second.as_str().unwrap()]);
-    assert_ne!(other_than(&second), first);
+    let third = other_than(&second);
+    assert_ne!(third, first);
+    a_pod_that_kube_scheduler_placed_alone_holds_its_room(cluster, wattplan, &third);
+    other_than(&third);
 
     let scores = wattplan.call("prioritize", &args).unwrap();
     assert_eq!(scores.as_array().unwrap().iter().filter(|host| host["Score"] == 10).count(), 1);
+}
+
+/// A pod with a scheduling gate cannot be bound, so the watch never shows it on the node.
+fn a_pod_that_kube_scheduler_placed_alone_holds_its_room(cluster: &Cluster, wattplan: &Wattplan, node: &Value) {
+    let mut unasked = pod("unasked", "32");
+    unasked["spec"]["schedulingGates"] = json!([{"name": "example.com/wait"}]);
+    cluster.apply(unasked);
+    let uid = &cluster.get("pods", "default/unasked")["metadata"]["uid"];
+    let args = json!({"PodName": "unasked", "PodNamespace": "default", "PodUID": uid, "Node": node});
+    let load = || {
+        assert_ne!(wattplan.call("bind", &args).unwrap()["Error"], "");
+        wattplan.metric("wattplan_node_load_ratio", &[&format!("node={node}")])
+    };
+    eventually("its node to count as full", load, |&load| load >= 1.0);
 }
 
 #[test]
