@@ -1,9 +1,10 @@
 //! Clusters of over 100 nodes, of which kube-scheduler offers each pod only a sample.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde_json::{Value, json};
-use wattplan_e2e::{Cluster, Node, Setup, Wattplan, eventually};
+use wattplan_e2e::{Cluster, Node, Setup, Wattplan, eventually, holds_for};
 
 use crate::extender::{decisions, tally};
 use crate::fixtures::*;
@@ -100,13 +101,30 @@ fn a_pod_gets_an_efficient_node_outside_its_sample_and_breaks_no_rule() {
     assert_eq!(BTreeSet::from_iter(&exclusive).len(), 10, "a rule that only kube-scheduler knows: {exclusive:?}");
 
     cluster.delete("nodes", "n001");
+    a_spread_pod_stays_in_the_domains_on_offer(&cluster, &wattplan, rule);
     a_planned_node_is_checked_again(&cluster, &wattplan);
 }
 
-fn a_planned_node_is_checked_again(cluster: &Cluster, wattplan: &Wattplan) {
+/// kube-scheduler's question about a pod, with the last hundred nodes on offer.
+fn last_sample(cluster: &Cluster, pod: &str) -> Value {
+    json!({"Pod": cluster.get("pods", pod), "NodeNames": Vec::from_iter((NODES - 100..NODES).map(name))})
+}
+
+fn a_spread_pod_stays_in_the_domains_on_offer(cluster: &Cluster, wattplan: &Wattplan, rule: Value) {
     wattplan.scheduler.kill();
+    let mut spread = pod("spread", "1");
+    spread["spec"]["topologySpreadConstraints"] = json!([rule]);
+    cluster.apply(spread);
+    let args = last_sample(cluster, "default/spread");
+    holds_for(Duration::from_secs(1), "it keeps to the right rack", || {
+        let answer = wattplan.call("filter", &args).unwrap();
+        answer["Nodes"]["items"][0]["metadata"]["name"].as_str().is_none_or(|node| node >= &*name(250))
+    });
+}
+
+fn a_planned_node_is_checked_again(cluster: &Cluster, wattplan: &Wattplan) {
     cluster.apply(pod("late", "16"));
-    let args = json!({"Pod": cluster.get("pods", "default/late"), "NodeNames": Vec::from_iter((400..500).map(name))});
+    let args = last_sample(cluster, "default/late");
     let other_than = |former: &Value| {
         let answer = || wattplan.call("filter", &args).unwrap()["Nodes"]["items"][0]["metadata"]["name"].take();
         eventually("a node outside the sample", answer, |node| node.is_string() && node != former)

@@ -25,6 +25,12 @@ fn pods_fill_the_cheapest_node_to_its_threshold_and_pass_it_rather_than_wait() {
 }
 
 #[test]
+fn pods_that_request_no_cpu_still_fill_a_node() {
+    let nodes = three().map(|node| Node { threshold: 0.75, ..node });
+    assert_eq!(Case::on(nodes).pods(80, spec("web", 0)).counts(), [60, 20, 0]);
+}
+
+#[test]
 fn replicas_are_not_stacked_to_save_energy() {
     assert_eq!(Case::on(three()).pods(6, replicas(100)).counts(), [2, 2, 2]);
     assert_eq!(Case::on(three()).pods(4, replicas(100)).counts(), [2, 2, 0]);
