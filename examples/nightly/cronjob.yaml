@@ -54,7 +54,7 @@ spec:
                   valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/job-name']"}}
               volumeMounts: &mounts
                 - {name: template, mountPath: /template}
-                - {name: work, mountPath: /scratch}
+                - {name: scratch, mountPath: /scratch}
               securityContext: &restricted {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           containers:
             - name: submit
@@ -64,7 +64,7 @@ spec:
               securityContext: *restricted
           volumes:
             - {name: template, configMap: {name: nightly}}
-            - {name: work, emptyDir: {}}
+            - {name: scratch, emptyDir: {}}
 ---
 apiVersion: v1
 kind: ServiceAccount

@@ -19,11 +19,11 @@ fn a_cron_job_submits_one_energy_job_however_often_its_pod_runs() {
 
     let template = &cluster.get("configmaps", "team/nightly")["data"]["job.yaml"];
     cluster.sandbox.write("template/job.yaml", template.as_str().unwrap());
-    cluster.sandbox.write("work/job.yaml", "");
+    cluster.sandbox.write("scratch/job.yaml", "");
     let mounted = |words: &Value| -> Vec<String> {
         let mount = |word: String, name| word.replace(&format!("/{name}/"), &cluster.sandbox.path(&format!("{name}/")));
         let words: Vec<String> = serde_json::from_value(words.clone()).unwrap();
-        words.into_iter().map(|word| ["template", "work"].into_iter().fold(word, mount)).collect()
+        words.into_iter().map(|word| ["template", "scratch"].into_iter().fold(word, mount)).collect()
     };
     let (name, submit) = (mounted(&pod["initContainers"][0]["command"]), mounted(&pod["containers"][0]["args"]));
     let account = format!("--as=system:serviceaccount:team:{}", pod["serviceAccountName"].as_str().unwrap());
