@@ -27,6 +27,7 @@ pub use offers::{Claimed, Question};
 pub use promises::Promise;
 pub use state::{JobNews, ProfileNews, State};
 pub use task_pod::{Attempt, JobRef, Outcome, TaskPod};
+pub use watched::as_watched;
 pub use writes::{Writer, code, explain};
 
 use crate::convert::{self, Catalog};

@@ -50,6 +50,11 @@ impl<'de, K: DeserializeOwned> Deserialize<'de> for Watched<K> {
     }
 }
 
+/// Reads an object that came by another way as the watch would, so that the two agree on what is readable.
+pub fn as_watched<'de, D: Deserializer<'de>, K: DeserializeOwned>(deserializer: D) -> Result<K, D::Error> {
+    Watched::deserialize(deserializer)?.object.map_err(D::Error::custom)
+}
+
 impl<K: Resource> Resource for Watched<K> {
     type DynamicType = K::DynamicType;
     type Scope = K::Scope;

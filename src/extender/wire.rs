@@ -7,6 +7,8 @@ use k8s_openapi::api::core::v1::Pod;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
+use crate::cluster::as_watched;
+
 /// A node's name, borrowed from the request: there may be thousands.
 #[derive(Debug, Deserialize)]
 pub struct NodeName<'a>(#[serde(borrow)] Cow<'a, str>);
@@ -15,6 +17,7 @@ pub struct NodeName<'a>(#[serde(borrow)] Cow<'a, str>);
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Args<'a> {
+    #[serde(deserialize_with = "as_watched")]
     pub pod: Pod,
     #[serde(borrow)]
     nodes: Option<NodeList<&'a RawValue>>,
@@ -122,8 +125,9 @@ pub struct Outcome {
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct PreemptArgs {
+    #[serde(deserialize_with = "as_watched")]
     pub pod: Pod,
-    node_name_to_victims: Option<BTreeMap<String, Victims<Pod>>>,
+    node_name_to_victims: Option<BTreeMap<String, Victims<WholePod>>>,
     node_name_to_meta_victims: Option<BTreeMap<String, Victims<MetaPod>>>,
 }
 
@@ -135,9 +139,14 @@ struct Victims<P> {
     violations: i64,
 }
 
+#[derive(Debug, Deserialize)]
+struct WholePod {
+    metadata: MetaPod,
+}
+
 #[derive(Debug, Deserialize, Serialize)]
 struct MetaPod {
-    #[serde(rename = "UID")]
+    #[serde(rename = "UID", alias = "uid")]
     uid: String,
 }
 
@@ -152,7 +161,7 @@ impl PreemptArgs {
     /// Agrees to all that kube-scheduler proposes.
     pub fn agree(self) -> PreemptResult {
         let whole = self.node_name_to_victims.into_iter().flatten().map(|(node, Victims { pods, violations })| {
-            let pods = pods.into_iter().flatten().map(|pod| MetaPod { uid: pod.metadata.uid.unwrap_or_default() });
+            let pods = pods.into_iter().flatten().map(|pod| pod.metadata);
             (node, Victims { pods: Some(pods.collect()), violations })
         });
         let node_name_to_meta_victims = whole.chain(self.node_name_to_meta_victims.into_iter().flatten()).collect();

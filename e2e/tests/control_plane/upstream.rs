@@ -82,6 +82,7 @@ fn a_time_that_only_go_can_read_stops_nothing() {
     let reason = || cluster.kubectl(&["get", "pod/late", "-o=jsonpath={.metadata.annotations}"]);
     wait_until("wattplan to bind it", || reason().contains("wattplan.dev/reason"));
     assert!(wattplan.log().contains("ignoring a Job") && !wattplan.log().contains("ignoring a Pod"));
+    assert!(!wattplan.log().contains("cannot read the request"));
 }
 
 #[test]
