@@ -142,3 +142,39 @@ impl State {
         void.len()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::convert;
+
+    /// Whether a pod whose binding began at time 0 still holds its room at each of these times.
+    fn holds_room(volume: Value, turned_away: bool, times: [Time; 3]) -> [bool; 3] {
+        let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+        let pod = json!({
+            "metadata": {"namespace": "default", "name": "web", "uid": "1"},
+            "spec": {"schedulerName": "wattplan", "containers": [], "volumes": [volume]},
+            "status": {"conditions": turned_away.then_some([refusal])},
+        });
+        let pod = serde_json::from_value(pod).unwrap();
+        let (mut state, reduced) = (State::new(Default::default()), convert::pod(&pod, &Default::default()).unwrap());
+        let key = Key::of(&pod.metadata);
+        state.put_pod(&key, &pod, Some(reduced), 0.0);
+        state.note_binding(&key, "1", "node", 0.0);
+        times.map(|now| {
+            state.expire_promises(now);
+            state.promised(&key).is_some()
+        })
+    }
+
+    #[test]
+    fn a_pod_that_was_turned_away_keeps_its_room_longer_if_a_volume_may_be_on_its_way() {
+        let (claim, scratch) = (json!({"persistentVolumeClaim": {"claimName": "data"}}), json!({"emptyDir": {}}));
+        let times = [19.0, 599.0, 601.0];
+        assert_eq!(holds_room(scratch.clone(), true, times), [true, false, false]);
+        assert_eq!(holds_room(claim, true, times), [true, true, false]);
+        assert_eq!(holds_room(scratch, false, times), [true; 3]);
+    }
+}
