@@ -96,13 +96,16 @@ fn a_replica_and_a_task_are_steered_off_a_hot_node_but_not_in_shadow() {
 fn a_move_arrives_though_the_sample_lacks_its_destination() {
     let cluster = start();
     cluster.add_nodes((0..400).map(|index| Node::new(format!("n{index:03}"))));
-    let (metrics, wattplan) = (MetricsApi::install(&cluster), cluster.wattplan(QUICK));
+    let flags = [QUICK, &["--offered-nodes-only"]].concat();
+    let (metrics, wattplan) = (MetricsApi::install(&cluster), cluster.wattplan(&flags));
     let mut web = deployment("web", 2, "1");
     web["kind"] = json!("StatefulSet");
     cluster.apply(web);
     let hot = cluster.kubelets.wait_for_running(2).remove(0).node;
+    // kube-scheduler filters in parallel, so even its first sample may lack `a`.
+    let cores: f64 = cluster.get("nodes", &hot)["status"]["allocatable"]["cpu"].as_str().unwrap().parse().unwrap();
     metrics.sampling(|| {
-        metrics.set_outside(&hot, 23.5);
+        metrics.set_outside(&hot, 0.75 * cores - 0.5);
         wait_for_moves(&wattplan, "arrived", 1.0);
     });
     assert!(running_on(&cluster, &hot).is_empty());
