@@ -94,10 +94,18 @@ fn a_replica_and_a_task_are_steered_off_a_hot_node_but_not_in_shadow() {
 
 #[test]
 fn a_move_arrives_though_the_sample_lacks_its_destination() {
+    move_on_a_large_cluster(QUICK);
+}
+
+#[test]
+fn a_move_arrives_though_its_replacement_is_kept_to_the_sample() {
+    move_on_a_large_cluster(&[QUICK, &["--offered-nodes-only"]].concat());
+}
+
+fn move_on_a_large_cluster(flags: &[&str]) {
     let cluster = start();
     cluster.add_nodes((0..400).map(|index| Node::new(format!("n{index:03}"))));
-    let flags = [QUICK, &["--offered-nodes-only"]].concat();
-    let (metrics, wattplan) = (MetricsApi::install(&cluster), cluster.wattplan(&flags));
+    let (metrics, wattplan) = (MetricsApi::install(&cluster), cluster.wattplan(flags));
     let mut web = deployment("web", 2, "1");
     web["kind"] = json!("StatefulSet");
     cluster.apply(web);
