@@ -2,7 +2,7 @@
 export KUBERNETES_VERSION ?= 1.34.3
 
 SCRIPTS = $(shell grep -rlE '^.!/(usr/)?bin/(env )?(ba)?sh' .ci e2e/nodes scripts)
-TARGET = $(or $(CARGO_TARGET_DIR),target)/debug
+TARGET = $(shell scripts/target-dir)/debug
 
 .PHONY: help bench bench-forecast bench-papers build demo test lint generate soak fuzz e2e-nodes e2e-kind test-install
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 /// A path in the checkout.
 pub fn repository(path: &str) -> PathBuf {
@@ -22,7 +22,7 @@ pub fn tool(name: &str) -> PathBuf {
     path
 }
 
-/// The binary under test: `WATTPLAN_BINARY`, or else the one that was built beside this executable.
+/// The binary under test: `WATTPLAN_BINARY`, or else the one that Cargo built with the same profile.
 pub fn wattplan_binary() -> PathBuf {
     let path = std::env::var_os("WATTPLAN_BINARY").map_or_else(|| build_folder().join("wattplan"), PathBuf::from);
     assert!(path.exists(), "{} is missing: run `cargo build --workspace --bins`", path.display());
@@ -39,9 +39,10 @@ pub fn extra_flags() -> String {
     std::env::var("FLAGS").unwrap_or_default()
 }
 
-/// `target/debug`, or its like. Tests and examples are built one folder below it.
+/// `target/debug` or `target/release`, wherever Cargo is set to keep them.
 pub(crate) fn build_folder() -> PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().into()
+    static TARGET: LazyLock<String> = LazyLock::new(|| run(&mut Command::new(repository("scripts/target-dir"))));
+    Path::new(TARGET.trim_end()).join(if cfg!(debug_assertions) { "debug" } else { "release" })
 }
 
 /// Runs a command that must succeed, and returns what it printed.

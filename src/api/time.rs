@@ -6,7 +6,8 @@ use std::str::FromStr;
 use std::sync::LazyLock;
 
 use jiff::fmt::friendly::{Spacing, SpanPrinter};
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
+use k8s_openapi::jiff::Timestamp;
 use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};

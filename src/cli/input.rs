@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::ensure;
-use jiff::Timestamp;
+use k8s_openapi::jiff::Timestamp;
 use wattplan_planner::Stop;
 use wattplan_planner::model::{Snapshot, Time};
 

@@ -34,7 +34,7 @@ use crate::convert::{self, Catalog};
 use crate::telemetry::Metrics;
 
 pub fn now() -> Time {
-    convert::time(jiff::Timestamp::now())
+    convert::time(k8s_openapi::jiff::Timestamp::now())
 }
 
 /// Names an object of a known kind.

@@ -38,7 +38,7 @@ struct SharedSpecs {
 
 impl Catalog {
     pub fn set_priority_class(&mut self, class: &PriorityClass) {
-        self.priorities.insert(name(&class.metadata), (class.value, class.global_default == Some(true)));
+        self.priorities.insert(name(&class.metadata), (class.value.unwrap_or(0), class.global_default == Some(true)));
     }
 
     pub fn remove_priority_class(&mut self, class: &ObjectMeta) {

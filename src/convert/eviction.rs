@@ -10,7 +10,7 @@ use wattplan_planner::model::{
     self, DisruptionBudget, Mobility, Name, PodSpec, Refusal, Resident, RunningTask, Selector, Time,
 };
 
-use super::{Catalog, Pod, created, namespace, selector, time};
+use super::{Catalog, Pod, created, namespace, selector, set, time};
 use crate::api::names::{annotation, env};
 
 /// The value of `system-cluster-critical`, the lower of the two system classes.
@@ -125,7 +125,7 @@ pub(super) fn tolerates_eviction(job: &Job) -> bool {
     let rules = spec.and_then(|spec| spec.pod_failure_policy.as_ref()).into_iter().flat_map(|policy| &policy.rules);
     let on_disruption = |rule: &PodFailurePolicyRule| {
         let mut patterns = rule.on_pod_conditions.iter().flatten();
-        patterns.any(|pattern| pattern.type_ == "DisruptionTarget" && matches!(&*pattern.status, "True" | ""))
+        patterns.any(|pattern| pattern.type_ == "DisruptionTarget" && set(&pattern.status).is_none_or(|status| status == "True"))
     };
     // The first rule that matches decides, and an evicted pod may exit with any code.
     rules.take_while(|rule| rule.action == "Ignore").any(on_disruption)
@@ -137,7 +137,7 @@ pub fn disruption_budget(budget: &PodDisruptionBudget) -> DisruptionBudget {
     let current = budget.status.as_ref().filter(|status| {
         status.observed_generation.zip(budget.metadata.generation).is_none_or(|(observed, latest)| observed >= latest)
     });
-    let allowed = current.and_then(|status| u32::try_from(status.disruptions_allowed).ok()).unwrap_or(0);
+    let allowed = current.and_then(|status| u32::try_from(status.disruptions_allowed?).ok()).unwrap_or(0);
     let (selector, allowed) = match labels.map(selector) {
         None => (Selector::nothing(), allowed),
         Some(Ok(selector)) => (selector, allowed),

@@ -17,7 +17,7 @@ mod selector;
 mod tests;
 mod usage;
 
-use jiff::Timestamp;
+use k8s_openapi::jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use wattplan_planner::model::{Labels, Name, Time};
 

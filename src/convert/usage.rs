@@ -1,6 +1,6 @@
 //! NodeMetrics and PodMetrics. A sample that cannot be read is an unknown one, and never an error.
 
-use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
 use wattplan_planner::forecast::Sample;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use k8s_openapi::jiff::Timestamp;
 use kube::Resource;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};

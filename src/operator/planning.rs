@@ -157,7 +157,7 @@ impl Cycle {
                     Work::Pod { pod } => {
                         let (key, uid, pod) = (self.key(pod), &self.pods[pod], &snapshot.pods[pod]);
                         if pod.task.is_some() {
-                            let at = jiff::Timestamp::now();
+                            let at = k8s_openapi::jiff::Timestamp::now();
                             cx.chores.pod(&key, uid, PodChore::Annotate(json!({annotation::PLANNED_AT: at})));
                         }
                         state.promise(&key, Promise::new(pod, Some(uid.clone()), node, reason, cx.now), cx.now);

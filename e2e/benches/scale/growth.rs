@@ -40,9 +40,9 @@ const NODES: usize = 5000;
 
 /// Writes a fleet and its work, which arrives over an hour and is due in two.
 pub fn scenario(sandbox: &Sandbox, maker: &mut Maker, nodes: usize, mut work: Vec<Value>) -> String {
-    let (midnight, count) = (jiff::Timestamp::from_second(1_900_022_400).unwrap(), work.len() as f64);
+    let (midnight, count) = (k8s_openapi::jiff::Timestamp::from_second(1_900_022_400).unwrap(), work.len() as f64);
     for (index, object) in work.iter_mut().enumerate() {
-        let created = midnight + jiff::SignedDuration::from_secs((3600.0 * index as f64 / count) as i64);
+        let created = midnight + k8s_openapi::jiff::SignedDuration::from_secs((3600.0 * index as f64 / count) as i64);
         object["metadata"]["creationTimestamp"] = json!(created);
         if object["kind"] == "EnergyJob" {
             object["spec"]["deadline"] = json!("2h");

@@ -1,6 +1,6 @@
 //! The nodes that the stand-in registers.
 
-use jiff::Timestamp;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 /// A node to join. Unless changed, it has 4 cores, 16 GiB, room for 110 pods, and speed 1.

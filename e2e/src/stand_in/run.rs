@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use k8s_openapi::jiff::Timestamp;
 
 /// One pod's time on a node. It stays on record after the pod is deleted.
 #[derive(Clone, Debug)]

@@ -176,7 +176,7 @@ fn a_lost_node_costs_no_retry(cluster: &Cluster) {
     let name = "default/lost";
     cluster.apply(job(name, json!({"backoffLimitPerTask": 0, "map": stage(1, "1", None)})));
     let first = running(cluster, name, 1, 1).remove(0);
-    let lost_at = jiff::Timestamp::now();
+    let lost_at = k8s_openapi::jiff::Timestamp::now();
     cluster.kubelets.disconnect(&first.node);
     let second = running(cluster, name, 2, 2).remove(1);
     assert!(second.node != first.node && second.start.duration_since(lost_at).as_secs() >= 3);

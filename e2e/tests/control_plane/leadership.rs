@@ -11,7 +11,7 @@ use crate::fixtures::*;
 fn a_replica_acts_only_while_its_kube_scheduler_holds_the_lease() {
     let cluster = two_node_cluster();
     let hold = |holder: &str, seconds: u32| {
-        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": seconds, "renewTime": format!("{:.6}", jiff::Timestamp::now())});
+        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": seconds, "renewTime": format!("{:.6}", k8s_openapi::jiff::Timestamp::now())});
         let metadata = json!({"name": "wattplan", "namespace": "wattplan"});
         let lease =
             json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec});

@@ -48,7 +48,7 @@ fn page(node: &str, seconds: f64, load: f64, metered: bool) -> Vec<String> {
 /// Serves a node's page on a loopback address of its own, until the test's process ends.
 fn exporter(host: Ipv4Addr, node: &'static str, load: f64, metered: bool) -> SocketAddr {
     let listener = TcpListener::bind((host, 0)).unwrap();
-    let (address, start, epoch) = (listener.local_addr().unwrap(), Instant::now(), jiff::Timestamp::now());
+    let (address, start, epoch) = (listener.local_addr().unwrap(), Instant::now(), k8s_openapi::jiff::Timestamp::now());
     thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
