@@ -122,3 +122,15 @@ impl Live {
         }
     }
 }
+
+pub async fn connect() -> anyhow::Result<Client> {
+    Ok(client(Config::infer().await.context("found no cluster: set KUBECONFIG, or run in a pod")?)?)
+}
+
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = Runtime::new()?;
+    let result = runtime.block_on(work);
+    // A search that is under way is of no more use.
+    runtime.shutdown_background();
+    result
+}

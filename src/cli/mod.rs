@@ -6,6 +6,7 @@ mod live;
 pub mod output;
 mod plan;
 mod planning;
+mod release;
 mod run;
 mod simulate;
 mod words;
@@ -29,7 +30,7 @@ enum Command {
     /// Say why a job or a pod waits, or runs where it does
     Explain(explain::Args),
     /// Remove wattplan's finalizer from every pod, once the operator is uninstalled
-    Release,
+    Release(release::Args),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print a script that completes commands and flags
@@ -50,7 +51,7 @@ pub fn main() -> ExitCode {
         Command::Plan(args) => plan::run(args),
         Command::Simulate(args) => simulate::run(args),
         Command::Explain(args) => explain::run(args),
-        Command::Release => run::release(),
+        Command::Release(args) => release::run(args),
         Command::Crds => output::print(&api::crds().iter().map(api::crd_yaml).collect::<String>()),
         Command::Completions { shell } => completions(shell),
     };

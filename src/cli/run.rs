@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use axum::serve::ListenerExt;
 use futures::FutureExt;
-use kube::{Api, Client, Config};
+use kube::{Api, Client};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -18,7 +18,7 @@ use tracing::{info, warn};
 use tracing_subscriber::EnvFilter;
 use wattplan_planner::Stop;
 
-use super::live;
+use super::live::{block_on, connect};
 use super::planning::Planning;
 use crate::api;
 use crate::cluster::lease::Follower;
@@ -97,27 +97,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     rayon::ThreadPoolBuilder::new().num_threads((cores - 1).max(1)).build_global()?;
     block_on(serve(args))
-}
-
-/// `wattplan release`.
-pub fn release() -> anyhow::Result<()> {
-    let released = block_on(async {
-        let writer = Writer::new(connect().await?, Arc::default());
-        writer.remove_all_finalizers().await.context("cannot release every pod")
-    })?;
-    super::output::print(&format!("pods released: {released}\n"))
-}
-
-fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Runtime::new()?;
-    let result = runtime.block_on(work);
-    // A search that is under way is of no more use.
-    runtime.shutdown_background();
-    result
-}
-
-async fn connect() -> anyhow::Result<Client> {
-    Ok(live::client(Config::infer().await.context("found no cluster: set KUBECONFIG, or run in a pod")?)?)
 }
 
 async fn serve(args: Args) -> anyhow::Result<()> {
@@ -199,7 +178,7 @@ impl Replica {
         self.act(stop).await?;
         // Nothing says that we will be back, and no other replica will take over.
         if self.settings.finalizer && !self.settings.shadow {
-            match timeout(SHUTDOWN_STEP, self.writer.remove_all_finalizers()).await {
+            match timeout(SHUTDOWN_STEP, self.writer.remove_finalizers(|_| true)).await {
                 Ok(Ok(_)) => {}
                 _ => warn!("some task pods may still have a finalizer, which `wattplan release` removes"),
             }

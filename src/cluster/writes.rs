@@ -128,13 +128,14 @@ impl Writer {
         self.send("patch-pod", pods.patch(&pod.name, &PatchParams::default(), &patch)).await.map(drop)
     }
 
-    /// Removes our finalizer from every pod, and says how many had it. One failure stops no other removal.
-    pub async fn remove_all_finalizers(&self) -> kube::Result<usize> {
+    /// Removes our finalizer from every pod in the chosen namespaces, and says how many had it. One failure stops no other removal.
+    pub async fn remove_finalizers(&self, is_chosen: impl Fn(&str) -> bool) -> kube::Result<usize> {
         let (pods, mut page) = (Api::<Pod>::all(self.client.clone()), ListParams::default().limit(PAGE));
         let mut removed = Ok(0);
         loop {
             let list = self.send("list-pods", pods.list_metadata(&page)).await?;
             let guarded = list.items.iter().filter(|pod| pod.finalizers().iter().any(|name| name == names::FINALIZER));
+            let guarded = guarded.filter(|pod| is_chosen(&Key::of(&pod.metadata).namespace));
             let removals =
                 guarded.map(async |pod| self.remove_finalizer(&Key::of(&pod.metadata), &uid(&pod.metadata)).await);
             for result in stream::iter(removals).buffer_unordered(RELEASES_IN_FLIGHT).collect::<Vec<_>>().await {

@@ -14,7 +14,7 @@ use super::{name, namespace, set};
 use crate::api::Invalid;
 
 /// What pods refer to by name, and the specs that they share.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Catalog {
     /// Each class's value, and whether it is the global default.
     priorities: FxHashMap<Name, (i32, bool)>,
@@ -26,7 +26,7 @@ pub struct Catalog {
     portable_volumes: FxHashSet<Name>,
     /// The batch/v1 Jobs that do not mind an eviction, by namespace and name.
     tolerant_jobs: FxHashSet<(Name, Name)>,
-    specs: Mutex<SharedSpecs>,
+    specs: Arc<Mutex<SharedSpecs>>,
 }
 
 #[derive(Debug, Default)]

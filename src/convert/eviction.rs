@@ -125,7 +125,9 @@ pub(super) fn tolerates_eviction(job: &Job) -> bool {
     let rules = spec.and_then(|spec| spec.pod_failure_policy.as_ref()).into_iter().flat_map(|policy| &policy.rules);
     let on_disruption = |rule: &PodFailurePolicyRule| {
         let mut patterns = rule.on_pod_conditions.iter().flatten();
-        patterns.any(|pattern| pattern.type_ == "DisruptionTarget" && set(&pattern.status).is_none_or(|status| status == "True"))
+        patterns.any(|pattern| {
+            pattern.type_ == "DisruptionTarget" && set(&pattern.status).is_none_or(|status| status == "True")
+        })
     };
     // The first rule that matches decides, and an evicted pod may exit with any code.
     rules.take_while(|rule| rule.action == "Ignore").any(on_disruption)

@@ -46,7 +46,7 @@ pub fn strike_recorded(model: &mut Job, job: &EnergyJob) {
 
 fn stage(job: &EnergyJob, stage: StageSpec, catalog: &Catalog) -> Result<Stage, Invalid> {
     let spec = task_spec(job, stage, catalog).map_err(|fault| fault.within("template"))?;
-    let mut waiting: Vec<_> = (0..stage.tasks).map(|index| Task { index, data: None }).collect();
+    let mut waiting: Vec<_> = (0..stage.tasks).map(|index| Task::new(index, None)).collect();
     let (mut tasks, mut places) = (waiting.iter_mut(), FxHashSet::<Arc<Data>>::default());
     for (at, split) in stage.splits.iter().enumerate() {
         let data = data(split, &spec.namespace, catalog).map_err(|fault| fault.within(format_args!("splits[{at}]")))?;

@@ -17,8 +17,8 @@ mod selector;
 mod tests;
 mod usage;
 
-use k8s_openapi::jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::jiff::Timestamp;
 use wattplan_planner::model::{Labels, Name, Time};
 
 pub use catalog::Catalog;

@@ -40,6 +40,7 @@ pub(super) fn pod_spec(
         requests: requests::effective(spec, status)?,
         priority: spec.priority.unwrap_or_else(|| catalog.priority(set(&spec.priority_class_name))),
         workload: None,
+        unmodelled: false,
         nodes: node_rules(spec)?,
         host_ports: host_ports(spec),
         affinity: affinity.transpose()?.unwrap_or_default(),

@@ -165,7 +165,7 @@ impl Batch {
                 Learned { expected: task.length, upper: task.length, on_node: Some(Arc::new(on_node)) }
             });
             let estimate = Estimate { stated: Some(task.length), learned };
-            let stage = Stage::new(StageKind::Map, spec.clone(), estimate, vec![model::Task { index: 0, data: None }]);
+            let stage = Stage::new(StageKind::Map, spec.clone(), estimate, vec![model::Task::new(0, None)]);
             Job { deadline: task.deadline, ..job(id, vec![stage]) }
         };
         Snapshot { jobs: self.tasks.iter().enumerate().map(job).collect(), nodes, ..Snapshot::default() }

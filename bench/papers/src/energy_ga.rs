@@ -74,7 +74,7 @@ fn experiment(requests: [[Millicores; 2]; 2]) -> Snapshot {
         (1..=SERVERS).map(|number| Arc::new(server(number, spec(starting_load(number, rng))))).collect();
     let mut stage = |kind, size: u32, cpu| {
         let mut replicas = || sample(rng, SERVERS, REPLICAS).iter().map(|id| nodes[id].name.clone()).collect();
-        let task = |index| Task { index, data: (kind == StageKind::Map).then(|| Arc::new(Data::Nodes(replicas()))) };
+        let task = |index| Task::new(index, (kind == StageKind::Map).then(|| Arc::new(Data::Nodes(replicas()))));
         Stage::new(kind, spec(cpu), Estimate::default(), (0..size).map(task).collect())
     };
     let jobs = (0..JOBS.len()).map(|id| {

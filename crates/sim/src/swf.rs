@@ -147,7 +147,7 @@ impl Record {
         let estimate = self.requested_time.unwrap_or(self.run_time);
         let spec =
             PodSpec { namespace: "trace".into(), requests: Resources::pod(1000, self.memory), ..PodSpec::default() };
-        let tasks = (0..self.processors).map(|index| Task { index, data: None }).collect();
+        let tasks = (0..self.processors).map(|index| Task::new(index, None)).collect();
         let job = Job {
             namespace: spec.namespace.clone(),
             name: format!("job-{}", self.number).into(),

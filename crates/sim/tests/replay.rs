@@ -28,7 +28,7 @@ fn spec(cores: i64) -> Arc<PodSpec> {
 /// Each stage is its tasks, their cores and their seconds.
 fn job(name: &str, created: f64, deadline: Option<f64>, stages: &[(u32, i64, f64)]) -> Submission {
     let stage = |(kind, &(tasks, cores, seconds))| {
-        let tasks = (0..tasks).map(|index| Task { index, data: None }).collect();
+        let tasks = (0..tasks).map(|index| Task::new(index, None)).collect();
         Stage::new(kind, spec(cores), Estimate::stated(seconds), tasks)
     };
     let stages = [StageKind::Map, StageKind::Reduce].into_iter().zip(stages).map(stage).collect();

@@ -121,7 +121,9 @@ fn serve_samples(pods: impl Iterator<Item = Value>) -> String {
             let request: String = lines.take_while(|line| !line.is_empty()).collect();
             let body = match () {
                 () if request.contains("container_cpu") => &of_pods,
-                () if request.contains("timestamp") => &of_nodes(k8s_openapi::jiff::Timestamp::now().as_second() as f64),
+                () if request.contains("timestamp") => {
+                    &of_nodes(k8s_openapi::jiff::Timestamp::now().as_second() as f64)
+                }
                 () if request.contains("count_over_time") => &of_nodes(30.0),
                 () => &of_nodes(4.0),
             };

@@ -86,7 +86,8 @@ fn held_work_starts_by_its_latest_start(cluster: &Cluster, wattplan: &Wattplan) 
     cluster.apply(job(name, json!({"deadline": "6h", "map": estimated(stage(1, "2", Some(0.0)), "1s")})));
     let held = cluster.wait_for("energyjobs", name, "to be held", |job| job["status"]["latestStart"].is_string());
     let margin = time(&held["status"]["deadline"]).duration_since(time(&held["status"]["latestStart"]));
-    let deadline = Timestamp::now() + margin.min(k8s_openapi::jiff::SignedDuration::from_secs(25)) + Duration::from_secs(5);
+    let deadline =
+        Timestamp::now() + margin.min(k8s_openapi::jiff::SignedDuration::from_secs(25)) + Duration::from_secs(5);
     cluster.patch("energyjobs", name, json!({"spec": {"deadline": format!("{deadline:.0}")}}));
     assert!(condition(&finish(cluster, name), "DeadlineMissed").is_null());
     assert_eq!(runs(cluster, name)[0].node, "hungry");

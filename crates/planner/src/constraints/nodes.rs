@@ -1,7 +1,7 @@
 //! The rules that depend on a node alone.
 
 use crate::Obstacle;
-use crate::model::{Node, NodeRules, Spread, Taint, TaintEffect};
+use crate::model::{Node, NodeRules, PodSpec, Spread, Taint, TaintEffect};
 
 /// An untolerated `PreferNoSchedule` taint weighs as much as the strongest preference.
 const SOFT_TAINT_WEIGHT: i64 = 100;
@@ -32,6 +32,13 @@ pub(crate) fn dislike(node: &Node, rules: &NodeRules) -> i64 {
 
 fn cordon() -> Taint {
     Taint { key: "node.kubernetes.io/unschedulable".into(), value: "".into(), effect: TaintEffect::NoSchedule }
+}
+
+impl Node {
+    /// Whether a pod would fit if the node held no other.
+    pub fn could_hold(&self, pod: &PodSpec) -> bool {
+        obstacle(self, &pod.nodes).is_none() && self.allocatable.holds(&pod.requests)
+    }
 }
 
 impl NodeRules {

@@ -60,6 +60,8 @@ pub struct Stage {
     pub load: Millicores,
     pub estimate: Estimate,
     pub locality: Locality,
+    /// Unset if something that the planner cannot see may keep its tasks from starting together later.
+    pub holdable: bool,
     /// How many tasks it has in all.
     pub size: u32,
     /// The tasks that have no pod and may be given one.
@@ -74,7 +76,18 @@ impl Stage {
     /// A stage of which nothing has started, whose tasks use what they request.
     pub fn new(kind: StageKind, spec: Arc<PodSpec>, estimate: Estimate, waiting: Vec<Task>) -> Self {
         let (load, size) = (spec.load(), waiting.len() as u32);
-        Self { kind, spec, load, estimate, locality: Locality::Required, size, waiting, active: 0, active_until: None }
+        Self {
+            kind,
+            spec,
+            load,
+            estimate,
+            locality: Locality::Required,
+            holdable: true,
+            size,
+            waiting,
+            active: 0,
+            active_until: None,
+        }
     }
 
     pub fn is_done(&self) -> bool {
@@ -87,6 +100,15 @@ pub struct Task {
     pub index: u32,
     /// Where its split is. The tasks of one split entry should share this.
     pub data: Option<Arc<Data>>,
+    /// The nodes on which its earlier attempts failed, with an entry for each failure.
+    pub failed_on: Option<Arc<[Name]>>,
+}
+
+impl Task {
+    /// A task that has never run.
+    pub fn new(index: u32, data: Option<Arc<Data>>) -> Self {
+        Self { index, data, failed_on: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

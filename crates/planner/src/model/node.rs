@@ -46,6 +46,8 @@ pub struct Node {
     pub empty_since: Option<Time>,
     /// When the boot that is under way ends.
     pub booting_until: Option<Time>,
+    /// It has rejected or failed pods, so work keeps away from it until then.
+    pub avoided_until: Option<Time>,
 }
 
 impl Node {
@@ -68,6 +70,7 @@ impl Node {
             usage: Usage::Unknown,
             empty_since: None,
             booting_until: None,
+            avoided_until: None,
         }
     }
 

@@ -19,6 +19,8 @@ pub struct PodSpec {
     pub affinity: Vec<PodAffinity>,
     pub anti_affinity: Vec<PodAffinity>,
     pub spread: Vec<Spread>,
+    /// It has a rule or a resource that only kube-scheduler can judge, so it is never refused, pinned, held or moved.
+    pub unmodelled: bool,
 }
 
 impl PodSpec {

@@ -25,7 +25,7 @@ fn snapshot(sizes: &[(Millicores, Seconds)]) -> Snapshot {
         Arc::new(node)
     };
     let job = |&(cpu, seconds): &(Millicores, Seconds)| {
-        let tasks = (0..2).map(|index| Task { index, data: None }).collect();
+        let tasks = (0..2).map(|index| Task::new(index, None)).collect();
         let stages = vec![Stage::new(StageKind::Map, spec(cpu), Estimate::stated(seconds), tasks)];
         let (namespace, name) = Default::default();
         Job { namespace, name, created: 0.0, deadline: Some(900.0), suspended: false, parallelism: None, stages }

@@ -57,8 +57,7 @@ mod tests {
     #[test]
     fn a_steady_stream_gives_its_rate_however_often_it_is_seen() {
         let spec = Arc::new(PodSpec { requests: Resources::pod(1000, 0), ..PodSpec::default() });
-        let stages =
-            vec![Stage::new(StageKind::Map, spec, Estimate::stated(600.0), vec![Task { index: 0, data: None }])];
+        let stages = vec![Stage::new(StageKind::Map, spec, Estimate::stated(600.0), vec![Task::new(0, None)])];
         let (mut snapshot, mut demand) = (Snapshot::default(), Demand::default());
         for minute in 0..240 {
             snapshot.now = f64::from(minute) * 60.0;

@@ -60,7 +60,7 @@ pub fn spread(app: &str, key: &str, required: bool) -> Spread {
 }
 
 pub fn stage(kind: StageKind, spec: PodSpec, tasks: u32, estimate: Option<Seconds>) -> Stage {
-    let waiting = (0..tasks).map(|index| Task { index, data: None }).collect();
+    let waiting = (0..tasks).map(|index| Task::new(index, None)).collect();
     Stage::new(kind, Arc::new(spec), Estimate { stated: estimate, learned: None }, waiting)
 }
 
