@@ -1,5 +1,5 @@
 ---
-# Generated from src/api by `make generate`.
+# Generated from crates/api by `make generate`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -4,9 +4,9 @@
 
 use std::sync::LazyLock;
 
-use wattplan::api::{Deadline, Duration, IndexSet};
-use wattplan::convert::quantity::Amount;
 use wattplan::files::Objects;
+use wattplan_api::{Deadline, Duration, IndexSet};
+use wattplan_cache::convert::quantity::Amount;
 use wattplan_planner::{Policy, Stop, cycle};
 use wattplan_sim::swf::Trace;
 

@@ -10,8 +10,8 @@ use wattplan_planner::model::{Snapshot, Time};
 
 use super::live::Live;
 use super::output::{count, tell};
-use crate::convert;
 use crate::files::{self, Objects};
+use wattplan_cache::convert;
 
 #[derive(Debug, clap::Args)]
 pub struct Input {

@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 
-use crate::api;
+use wattplan_api as api;
 
 #[derive(Debug, Parser)]
 #[command(name = "wattplan", version, about)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use wattplan_planner::{MoveLimits, Objective, Policy, Queue, Rebalance, Solver, Stop, UnknownChoice};
 
-use crate::api;
+use wattplan_api as api;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Planning")]

@@ -20,13 +20,13 @@ use wattplan_planner::Stop;
 
 use super::live::{block_on, connect};
 use super::planning::Planning;
-use crate::api;
 use crate::cluster::lease::Follower;
 use crate::cluster::{Cluster, Key, Scope, Writer};
 use crate::extender::{self, Extender};
 use crate::operator::{Learning, Operator, Settings};
 use crate::telemetry::sources::{self, Sources};
 use crate::telemetry::{self, Health, Metrics};
+use wattplan_api as api;
 
 /// The longest that a search takes, unless a flag says otherwise.
 const USUAL_TIME_LIMIT: Duration = Duration::from_millis(250);

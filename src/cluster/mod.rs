@@ -30,8 +30,8 @@ pub use task_pod::{Attempt, JobRef, Outcome, TaskPod};
 pub use watched::as_watched;
 pub use writes::{Writer, code, explain};
 
-use crate::convert::{self, Catalog};
 use crate::telemetry::Metrics;
+use wattplan_cache::convert::{self, Catalog};
 
 pub fn now() -> Time {
     convert::time(k8s_openapi::jiff::Timestamp::now())

@@ -9,7 +9,7 @@ use wattplan_planner::model::{
 };
 
 use super::Key;
-use crate::convert::Profiles;
+use wattplan_cache::convert::Profiles;
 
 /// Counts changes to the nodes and their residents.
 pub type Version = u64;

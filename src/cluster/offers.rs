@@ -4,7 +4,7 @@ use wattplan_planner::model::{Name, Time};
 use wattplan_planner::{Objective, Offer};
 
 use super::{Key, Promise, State};
-use crate::convert;
+use wattplan_cache::convert;
 
 /// Of more nodes than this, a pod with no planned one looks at a sample, whose cheapest is among the cheapest of all.
 const MOST_LOOKED_AT: usize = 1024;

@@ -148,7 +148,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::convert;
+    use wattplan_cache::convert;
 
     /// Whether a pod whose binding began at time 0 still holds its room at each of these times.
     fn holds_room(volume: Value, turned_away: bool, times: [Time; 3]) -> [bool; 3] {

@@ -6,7 +6,7 @@
 use wattplan_planner::model::{PodSpec, Time};
 
 use super::{Key, Question, State};
-use crate::convert;
+use wattplan_cache::convert;
 
 /// kube-scheduler stops looking once it has found at least this many nodes that fit.
 pub(super) const LEAST_SAMPLE: usize = 100;

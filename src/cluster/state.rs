@@ -16,9 +16,9 @@ use super::nodes::Reading;
 use super::promises::Promises;
 use super::steering::Steering;
 use super::{Key, Nodes, TaskPod, task_pod, uid};
-use crate::api::{EnergyJob, NodeProfile};
-use crate::convert::{self, Catalog};
 use crate::telemetry::sources::Usage;
+use wattplan_api::{EnergyJob, NodeProfile};
+use wattplan_cache::convert::{self, Catalog};
 
 /// The latest of each job that has changed. `None` is one that is gone.
 pub type JobNews = FxHashMap<Key, Option<DeserializeGuard<EnergyJob>>>;

@@ -7,7 +7,7 @@ use wattplan_planner::model::{Mobility, Name, Node, PendingPod, Refusal, Residen
 
 use super::sampling::LEAST_SAMPLE;
 use super::{Key, Promise, State};
-use crate::convert;
+use wattplan_cache::convert;
 
 /// The reservation of one move.
 #[derive(Clone, Debug)]

@@ -8,8 +8,8 @@ use kube::ResourceExt;
 use wattplan_planner::model::{Joules, Name, PodSpec, StageKind, Time};
 
 use super::{Key, uid};
-use crate::api::names::{self, annotation};
-use crate::convert::{self, TaskRef};
+use wattplan_api::names::{self, annotation};
+use wattplan_cache::convert::{self, TaskRef};
 
 /// A pod's name is its host's name too.
 const MAX_POD_NAME: usize = 63;

@@ -22,8 +22,8 @@ use tracing::warn;
 
 use super::watched::Watched;
 use super::{Cluster, Key, now};
-use crate::api::{EnergyJob, NodeProfile};
-use crate::convert::{self, Catalog};
+use wattplan_api::{EnergyJob, NodeProfile};
+use wattplan_cache::convert::{self, Catalog};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(8);

@@ -15,9 +15,9 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{JobRef, Key, uid};
-use crate::api::names::{self, annotation};
-use crate::api::{EnergyJob, EnergyJobStatus};
 use crate::telemetry::Metrics;
+use wattplan_api::names::{self, annotation};
+use wattplan_api::{EnergyJob, EnergyJobStatus};
 
 /// kube's client would wait for ever.
 const TIMEOUT: Duration = Duration::from_secs(30);

@@ -9,8 +9,8 @@ use tokio::time::timeout;
 use wattplan_planner::model::Name;
 
 use super::Extender;
-use crate::api::names::annotation;
 use crate::cluster::{Claimed, Cluster, Key, Question, now, uid};
+use wattplan_api::names::annotation;
 
 /// With fewer pods than this waiting, one at a time is as good as a batch, and quicker.
 const BURST: usize = 4;

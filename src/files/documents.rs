@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::api::Invalid;
+use wattplan_api::Invalid;
 
 const MAX_LIST_DEPTH: usize = 8;
 

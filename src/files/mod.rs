@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 pub use objects::{Objects, Sourced};
 pub use packed::PackedPod;
 
-use crate::api::Invalid;
+use wattplan_api::Invalid;
 
 /// 40,000 pods as kubectl writes them take under half of this.
 const MAX_FILE_BYTES: u64 = 1 << 30;

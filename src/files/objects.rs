@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use super::documents::{Item, decode, documents, items};
 use super::{Error, PackedPod};
-use crate::api::{EnergyJob, Invalid, NodeProfile, names};
+use wattplan_api::{EnergyJob, Invalid, NodeProfile, names};
 
 /// An object, and where it was read.
 #[derive(Clone, Debug)]
@@ -252,7 +252,7 @@ fn unapplied_workload(item: &Item) -> Option<String> {
 fn tidied<T: Resource>(mut object: T, namespaced: bool, serial: usize) -> Result<T, Invalid> {
     let metadata = object.meta_mut();
     metadata.managed_fields = None;
-    metadata.namespace = namespaced.then(|| crate::convert::namespace(metadata).to_string());
+    metadata.namespace = namespaced.then(|| wattplan_cache::convert::namespace(metadata).to_string());
     if metadata.name.as_ref().is_none_or(String::is_empty) {
         let prefix = metadata.generate_name.as_ref().ok_or_else(|| Invalid::new("metadata.name", "must be set"))?;
         metadata.name = Some(format!("{prefix}{serial:05}"));

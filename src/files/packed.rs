@@ -6,8 +6,8 @@ use serde_json::value::{RawValue, to_raw_value};
 use wattplan_planner::model::Time;
 
 use super::documents::decode;
-use crate::api::Invalid;
-use crate::convert;
+use wattplan_api::Invalid;
+use wattplan_cache::convert;
 
 #[derive(Clone, Debug)]
 pub struct PackedPod {

@@ -10,8 +10,8 @@ use wattplan_planner::model::{Job, Name, Node, Resident, Snapshot, Stage, Time};
 
 use super::usage::Samples;
 use super::{Error, Objects, Sourced};
-use crate::api::{Deadline, EnergyJob, Invalid, MAX_TASKS};
-use crate::convert::{self, Catalog, Pod, Profiles, TaskRef};
+use wattplan_api::{Deadline, EnergyJob, Invalid, MAX_TASKS};
+use wattplan_cache::convert::{self, Catalog, Pod, Profiles, TaskRef};
 
 /// A line of a file can stand for 100,000 tasks, and each takes memory.
 const MAX_TASKS_IN_ALL: u32 = 2_000_000;

@@ -7,7 +7,7 @@ use wattplan_planner::forecast::Gauge;
 use wattplan_planner::model::{Millicores, Name, Node, Resident, Time};
 
 use super::{Objects, Sourced};
-use crate::convert::{self, Metrics};
+use wattplan_cache::convert::{self, Metrics};
 
 #[derive(Default)]
 pub(super) struct Samples {

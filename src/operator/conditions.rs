@@ -1,7 +1,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time as Stamp};
 use wattplan_planner::model::Time;
 
-use crate::convert;
+use wattplan_cache::convert;
 
 /// What the API server says of a bad pod can be as long as the pod.
 const MAX_MESSAGE_BYTES: usize = 2048;

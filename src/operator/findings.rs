@@ -5,10 +5,10 @@ use wattplan_planner::forecast::Fit;
 use wattplan_planner::model::{Name, Time};
 
 use super::conditions;
-use crate::api::names::condition::{CURVE_DRIFTED, POWER_MEASURED, USAGE_MEASURED};
-use crate::api::{FittedCurve, NodeProfileStatus, PowerPoint};
-use crate::convert::SelectedProfile;
 use crate::telemetry::sources::{Scope, UsageSource};
+use wattplan_api::names::condition::{CURVE_DRIFTED, POWER_MEASURED, USAGE_MEASURED};
+use wattplan_api::{FittedCurve, NodeProfileStatus, PowerPoint};
+use wattplan_cache::convert::SelectedProfile;
 
 /// Meters and a vendor's tuning easily account for less.
 const MOST_DRIFT_PERCENT: f64 = 10.0;

@@ -13,11 +13,11 @@ use wattplan_planner::model::{Name, Time};
 
 use super::run::Run;
 use super::{Context, conditions};
-use crate::api::names::condition::{ACCEPTED, DEADLINE_AT_RISK, PODS_REFUSED};
-use crate::api::{EnergyJob, EnergyJobStatus, Phase};
 use crate::cluster::{JobNews, JobRef, Key, TaskPod, uid};
-use crate::convert;
 use crate::telemetry::Metrics;
+use wattplan_api::names::condition::{ACCEPTED, DEADLINE_AT_RISK, PODS_REFUSED};
+use wattplan_api::{EnergyJob, EnergyJobStatus, Phase};
+use wattplan_cache::convert;
 
 /// A few bytes of a job can ask for many tasks, each of which takes memory here and time in every plan.
 /// Jobs past these totals wait for others to end.
@@ -106,7 +106,7 @@ impl Jobs {
 
     /// The error is a reason and a message.
     fn accept(&mut self, key: &Key, job: EnergyJob, cx: &mut Context) -> Result<(), (&'static str, String)> {
-        let invalid = |fault: crate::api::Invalid| ("Invalid", fault.to_string());
+        let invalid = |fault: wattplan_api::Invalid| ("Invalid", fault.to_string());
         if let Some(run) = self.runs.get_mut(key) {
             run.update(job, cx).map_err(invalid)?;
         } else if let Some(ended) = self.ended.get_mut(key) {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use wattplan_planner::model::StageKind;
 
-use crate::api::{EnergyJobSpec, EnergyJobStatus, Retries, StageStatus};
 use crate::cluster::{Attempt, Outcome};
+use wattplan_api::{EnergyJobSpec, EnergyJobStatus, Retries, StageStatus};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Entry {
@@ -136,7 +136,7 @@ mod tests {
             0 | 4 => Entry::SUCCEEDED,
             attempts => Entry { succeeded: false, attempts, failures: index / 8 % 4 },
         };
-        let ledger = Ledger([(0..crate::api::MAX_TASKS).map(entry).collect(), Vec::new()]);
+        let ledger = Ledger([(0..wattplan_api::MAX_TASKS).map(entry).collect(), Vec::new()]);
         assert!(serde_json::json!(status(&ledger)).to_string().len() < 600_000);
     }
 

@@ -6,9 +6,9 @@ use kube::Resource;
 use serde_json::{Value, json};
 use wattplan_planner::model::Name;
 
-use crate::api::names::{self, annotation, env, label};
-use crate::api::{EnergyJob, Invalid, Locality, Split, StageSpec};
 use crate::cluster::{Attempt, JobRef, Key, uid};
+use wattplan_api::names::{self, annotation, env, label};
+use wattplan_api::{EnergyJob, Invalid, Locality, Split, StageSpec};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";

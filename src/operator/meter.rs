@@ -11,9 +11,9 @@ use wattplan_planner::Work;
 use wattplan_planner::model::{Data, Job, Name, Node, PendingPod, PodSpec, Resident, Role, Snapshot, Watts};
 use wattplan_sim::Rule;
 
-use crate::api::names::label;
 use crate::cluster::{Attempt, Cluster, now};
 use crate::telemetry::Metrics;
+use wattplan_api::names::label;
 
 const PERIOD: Duration = Duration::from_secs(2);
 /// After a pass over every pod, the next waits this many times as long as it took: at most 0.5% of a core.

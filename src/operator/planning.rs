@@ -13,10 +13,10 @@ use super::chores::PodChore;
 use super::jobs::Jobs;
 use super::rebalancer::Rebalancer;
 use super::run::{Forecast, starts_alike};
-use crate::api::names::{annotation, label};
 use crate::cluster::{JobRef, Key, Promise, Version};
-use crate::convert;
 use crate::telemetry::Metrics;
+use wattplan_api::names::{annotation, label};
+use wattplan_cache::convert;
 
 /// The most task pods that wait for room in one namespace at one priority, so that no tenant floods kube-scheduler
 /// and no backlog keeps a higher priority from preempting.

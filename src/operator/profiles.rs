@@ -9,9 +9,9 @@ use serde_json::json;
 use wattplan_planner::model::Name;
 
 use super::{Context, conditions};
-use crate::api::NodeProfile;
-use crate::api::names::condition::{OVERRIDDEN, READY};
-use crate::convert;
+use wattplan_api::NodeProfile;
+use wattplan_api::names::condition::{OVERRIDDEN, READY};
+use wattplan_cache::convert;
 
 #[derive(Default)]
 struct Reach<'a> {

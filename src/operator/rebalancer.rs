@@ -104,7 +104,7 @@ impl Rebalancer {
         let (owner, cluster) = (planned.pod.owner()?, cx.cluster.clone());
         // The lock is held until the room is reserved, so that the extender cannot give it away in between.
         let mut state = cluster.state();
-        let is_same = |(_, known): &(_, &crate::convert::Pod)| {
+        let is_same = |(_, known): &(_, &wattplan_cache::convert::Pod)| {
             known.running_since == planned.pod.running_since && known.ready && !known.terminating
         };
         let uid = state.bound(&pod).filter(is_same)?.0.clone();

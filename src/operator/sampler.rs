@@ -16,9 +16,9 @@ use wattplan_planner::model::{Name, Node, Seconds, Time, Watts};
 use super::findings::{Findings, Tally};
 use super::history::{self, Metered};
 use crate::cluster::{Cluster, now};
-use crate::convert::{self, Profiles};
 use crate::telemetry::Metrics;
 use crate::telemetry::sources::{Sources, Usage, UsageSource};
+use wattplan_cache::convert::{self, Profiles};
 
 /// How long the history of a node that has gone is kept, in case it was only switched off for a weekend.
 const ABSENCE: Seconds = 4.0 * 86_400.0;

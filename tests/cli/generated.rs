@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use serde_json::{Value, json};
-use wattplan::api::{crd_yaml, crds};
+use wattplan_api::{crd_yaml, crds};
 
 use crate::wattplan;
 

@@ -15,8 +15,8 @@ use super::input::{Input, Source, State, usual_stop};
 use super::live::{JOBS, Live, PODS};
 use super::output::{plain, print};
 use super::planning::Planning;
-use crate::api::names::label;
 use crate::files::{Objects, PackedPod, Sourced};
+use wattplan_api::names::label;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

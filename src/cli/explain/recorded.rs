@@ -8,12 +8,12 @@ use kube::ResourceExt;
 use wattplan_planner::model::Time;
 
 use super::Record;
-use crate::api::names::{SCHEDULER, annotation, label};
-use crate::api::{EnergyJob, StageStatus};
 use crate::cli::output::{count, span};
 use crate::cli::words::{NAMED_NODES, tally};
-use crate::convert;
 use crate::files::Sourced;
+use wattplan_api::names::{SCHEDULER, annotation, label};
+use wattplan_api::{EnergyJob, StageStatus};
+use wattplan_cache::convert;
 
 pub fn job(Sourced { title, object: job, .. }: &Sourced<EnergyJob>, pods: &[Sourced<Pod>], now: Time) -> Record {
     let Some(status) = &job.status else {

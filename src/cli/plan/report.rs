@@ -9,7 +9,7 @@ use wattplan_planner::{NodeOutcome, Plan, Wait, Work};
 use wattplan_sim::Rule;
 
 use crate::cli::output::count;
-use crate::convert::Profiles;
+use wattplan_cache::convert::Profiles;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

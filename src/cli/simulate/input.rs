@@ -9,11 +9,12 @@ use wattplan_planner::model::{Job, Time};
 use wattplan_sim::swf::Trace;
 use wattplan_sim::{Scenario, Submission, midnight_before};
 
-use crate::api::names::annotation::SIMULATED_DURATION_FACTOR;
-use crate::api::{EnergyJob, Invalid};
 use crate::cli::output::{count, tell};
 use crate::cli::planning::duration;
-use crate::{convert, files};
+use crate::files;
+use wattplan_api::names::annotation::SIMULATED_DURATION_FACTOR;
+use wattplan_api::{EnergyJob, Invalid};
+use wattplan_cache::convert;
 
 /// Anything beyond is a slip, such as seconds given for a factor.
 const FACTORS: std::ops::RangeInclusive<f64> = 1e-6..=1e6;

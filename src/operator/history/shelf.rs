@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use crate::api::names;
+use wattplan_api::names;
 
 /// A ConfigMap holds 1 MiB.
 pub const PART_BYTES: usize = 900 << 10;

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use wattplan_planner::model::{Node, PendingPod, Seconds, Time};
 
 use super::{Direct, MAX_STALE_PINS, Run, TaskId};
-use crate::api::EnergyJob;
 use crate::cluster::{Attempt, JobRef, Promise, State, TaskPod, Writer, code, explain};
 use crate::operator::manifest::{Pin, manifest};
 use crate::operator::{Context, backoff};
+use wattplan_api::EnergyJob;
 
 /// A job's requests in flight double from one to this, so that a bad template costs one request.
 const MAX_WINDOW: usize = 32;

@@ -25,9 +25,9 @@ pub use self::status::{Forecast, Written};
 use super::chores::PodChore;
 use super::ledger::Ledger;
 use super::{Context, backoff, manifest};
-use crate::api::{EnergyJob, Invalid};
 use crate::cluster::{Attempt, JobRef, Key, Outcome, TaskPod, uid};
-use crate::convert;
+use wattplan_api::{EnergyJob, Invalid};
+use wattplan_cache::convert;
 
 /// How long a pinned pod may be turned away. kube-scheduler may be a moment behind us in seeing room come free.
 const STALE_PIN: Seconds = 5.0;

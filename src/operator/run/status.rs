@@ -11,11 +11,11 @@ use wattplan_planner::model::{Seconds, StageKind, Time};
 use wattplan_planner::{Outlook, Wait};
 
 use super::{Rehearsal, Run};
-use crate::api::names::condition::{ACCEPTED, COMPLETE, DEADLINE_AT_RISK, DEADLINE_MISSED, FAILED, PODS_REFUSED};
-use crate::api::{Energy, EnergyJob, EnergyJobStatus, Phase, StageStatus};
 use crate::cluster::{JobRef, Writer, code, explain, uid};
 use crate::operator::conditions::{self, holds, stamp};
 use crate::operator::{Context, backoff};
+use wattplan_api::names::condition::{ACCEPTED, COMPLETE, DEADLINE_AT_RISK, DEADLINE_MISSED, FAILED, PODS_REFUSED};
+use wattplan_api::{Energy, EnergyJob, EnergyJobStatus, Phase, StageStatus};
 
 /// The least time between writes that carry outcomes, on which tasks wait.
 const PROMPT: Seconds = 0.1;

@@ -53,7 +53,7 @@ pub struct Options {
 
 /// Samples that are read more rarely go stale between readings.
 fn interval(text: &str) -> Result<Duration> {
-    let seconds = text.parse::<crate::api::Duration>()?.seconds();
+    let seconds = text.parse::<wattplan_api::Duration>()?.seconds();
     ensure!((1.0..=120.0).contains(&seconds), "must be from 1s to 2m");
     Ok(Duration::from_secs_f64(seconds))
 }

@@ -13,7 +13,7 @@ use wattplan_planner::model::{Millicores, Name, Seconds, Time};
 
 use super::Directory;
 use super::prometheus::{Prometheus, Series};
-use crate::convert::Metrics;
+use wattplan_cache::convert::Metrics;
 
 /// kube's client has no limit of its own, and an aggregated API may hang.
 const TIMEOUT: Duration = Duration::from_secs(20);

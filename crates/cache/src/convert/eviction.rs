@@ -11,7 +11,7 @@ use wattplan_planner::model::{
 };
 
 use super::{Catalog, Pod, created, namespace, selector, set, time};
-use crate::api::names::{annotation, env};
+use wattplan_api::names::{annotation, env};
 
 /// The value of `system-cluster-critical`, the lower of the two system classes.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;

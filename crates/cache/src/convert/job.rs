@@ -6,8 +6,8 @@ use wattplan_planner::model::{Data, Estimate, Job, Locality, Name, PodSpec, Stag
 
 use super::pod_spec::{claims, pod_spec};
 use super::{Catalog, created, name, names, namespace, selector, time};
-use crate::api::names::label;
-use crate::api::{self, Deadline, EnergyJob, Invalid, Split, StageSpec};
+use wattplan_api::names::label;
+use wattplan_api::{self as api, Deadline, EnergyJob, Invalid, Split, StageSpec};
 
 /// The whole job, with every task waiting, whatever its status says. One that was never applied is created `now`.
 /// The result depends on the catalog's priority classes and on how the job's claims are bound.

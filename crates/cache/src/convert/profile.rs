@@ -7,7 +7,7 @@ use wattplan_planner::forecast::Overload;
 use wattplan_planner::model::{Labels, Load, Millicores, Name, Node, PowerCurve, PowerOff, Profile, Selector};
 
 use super::{name, selector};
-use crate::api::{Invalid, NodeProfile, NodeProfileSpec, PowerPoint};
+use wattplan_api::{Invalid, NodeProfile, NodeProfileSpec, PowerPoint};
 
 /// A valid NodeProfile.
 #[derive(Clone, Debug, PartialEq)]

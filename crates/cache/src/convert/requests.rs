@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use wattplan_planner::model::{Millicores, Resources};
 
 use super::quantity::Amount;
-use crate::api::Invalid;
+use wattplan_api::Invalid;
 
 /// A billion cores. No node has as many, and sums of such loads cannot overflow.
 const MAX_CPU: Millicores = 1_000_000_000_000;

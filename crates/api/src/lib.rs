@@ -48,3 +48,10 @@ impl<E: std::fmt::Display> From<serde_path_to_error::Error<E>> for Invalid {
         Self::new(error.path(), error.inner())
     }
 }
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -13,7 +13,7 @@ const OPERATORS: [&str; 4] = ["In", "NotIn", "Exists", "DoesNotExist"];
 /// One YAML document, as crds/ holds it.
 pub fn crd_yaml(crd: &CustomResourceDefinition) -> String {
     let yaml = serde_saphyr::to_string(crd).expect("a definition is plain data");
-    format!("---\n# Generated from src/api by `make generate`.\n{yaml}")
+    format!("---\n# Generated from crates/api by `make generate`.\n{yaml}")
 }
 
 pub fn crds() -> [CustomResourceDefinition; 2] {

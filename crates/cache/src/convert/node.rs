@@ -3,7 +3,7 @@ use wattplan_planner::model::{Node, Taint, TaintEffect};
 
 use super::requests::Amounts;
 use super::{Profiles, each, labels, name, not_one_of};
-use crate::api::Invalid;
+use wattplan_api::Invalid;
 
 /// The node with its profile, and no pods.
 pub fn node(node: &core::Node, profiles: &Profiles) -> Result<Node, Invalid> {

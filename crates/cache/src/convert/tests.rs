@@ -146,7 +146,7 @@ fn the_longest_selector_wins_and_then_the_first_name() {
     assert_eq!((node.profile.name.as_deref(), node.profile.speed, node.threshold), (Some("all"), 2.0, 0.8));
 }
 
-fn job_with(splits: Value, pod: Value) -> crate::api::EnergyJob {
+fn job_with(splits: Value, pod: Value) -> wattplan_api::EnergyJob {
     typed(json!({
         "metadata": {"name": "j", "creationTimestamp": "1970-01-01T01:00:00Z"},
         "spec": {"deadline": "1h", "map": {"splits": splits, "template": {"spec": pod}}},

@@ -11,7 +11,7 @@ use wattplan_planner::model::{Name, NodeSelector, PodSpec};
 use super::eviction::tolerates_eviction;
 use super::selector::node_selector;
 use super::{name, namespace, set};
-use crate::api::Invalid;
+use wattplan_api::Invalid;
 
 /// What pods refer to by name, and the specs that they share.
 #[derive(Clone, Debug, Default)]

@@ -32,7 +32,7 @@ pub use quota::quota;
 pub use selector::selector;
 pub use usage::Metrics;
 
-use crate::api::Invalid;
+use wattplan_api::Invalid;
 
 pub fn time(timestamp: Timestamp) -> Time {
     timestamp.as_duration().as_secs_f64()

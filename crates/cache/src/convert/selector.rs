@@ -3,7 +3,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use wattplan_planner::model::{NodeSelector, NodeTerm, Operator, Requirement, Selector};
 
 use super::{each, names, not_one_of};
-use crate::api::Invalid;
+use wattplan_api::Invalid;
 
 /// Faults name fields from the selector's root.
 pub fn selector(selector: &LabelSelector) -> Result<Selector, Invalid> {
@@ -43,7 +43,7 @@ fn operator(name: &str, values: &Option<Vec<String>>) -> Result<Operator, Invali
         ("NotIn", false) => Ok(Operator::NotIn(values)),
         ("Exists", true) => Ok(Operator::Exists),
         ("DoesNotExist", true) => Ok(Operator::DoesNotExist),
-        ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => Err(Invalid::new("values", crate::api::VALUES_RULE)),
+        ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => Err(Invalid::new("values", wattplan_api::VALUES_RULE)),
         _ => Err(not_one_of("operator", name, "In, NotIn, Exists or DoesNotExist")),
     }
 }

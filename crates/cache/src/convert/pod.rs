@@ -8,8 +8,8 @@ use wattplan_planner::model::{
 
 use super::pod_spec::{claims, is_modelled, pod_spec};
 use super::{Catalog, created, eviction, name, namespace, set, time};
-use crate::api::Invalid;
-use crate::api::names::{self, label};
+use wattplan_api::Invalid;
+use wattplan_api::names::{self, label};
 
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 

@@ -1,8 +1,8 @@
 use wattplan_planner::model::Name;
 
 use super::namespace;
-use crate::api::names::label;
-use crate::api::{EnergyJob, Invalid, StageSpec};
+use wattplan_api::names::label;
+use wattplan_api::{EnergyJob, Invalid, StageSpec};
 
 /// Names the history that a stage shares: that of the same stage of the namespace's jobs with the same class label,
 /// or else with the same images and commands.

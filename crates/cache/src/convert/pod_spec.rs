@@ -10,8 +10,8 @@ use wattplan_planner::model::{
 use super::node::effect;
 use super::selector::{node_selector, node_term};
 use super::{Catalog, each, names, not_one_of, requests, selector, set};
-use crate::api::Invalid;
-use crate::api::names::label;
+use wattplan_api::Invalid;
+use wattplan_api::names::label;
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
