@@ -1,6 +1,6 @@
 # Both images need the same C library.
-ARG BUILD_IMAGE=docker.io/library/rust:1.95-bookworm
-ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian12:nonroot
+ARG BUILD_IMAGE=docker.io/library/rust:1.100-trixie
+ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian13:nonroot
 
 FROM ${BUILD_IMAGE} AS build
 # A Cargo profile. `dev` builds sooner and runs slower.

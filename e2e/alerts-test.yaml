@@ -89,6 +89,18 @@ tests:
         eval_time: 31m
         exp_samples: [{labels: '{alertname="WattplanJobsBlocked", reason="pods-refused"}', value: 1}]
 
+  - name: a node is avoided, but for a moment in which it is tried again
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'wattplan_node_avoided{node="bad"}', values: 1x10 0x2 1x30}
+      - {series: 'wattplan_node_avoided{node="unlucky"}', values: 1 0x42}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 29m}
+      - expr: *firing
+        eval_time: 31m
+        exp_samples: [{labels: '{alertname="WattplanNodeAvoided", node="bad"}', value: 1}]
+
   - name: one bind in 20 is slow, and one filter in 200
     interval: 1m
     input_series:

@@ -76,7 +76,7 @@ data:
       leaderElect: true
       resourceName: wattplan
       resourceNamespace: wattplan
-    percentageOfNodesToScore: 5
+    percentageOfNodesToScore: 100
     profiles:
     - schedulerName: wattplan
 
@@ -1163,7 +1163,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [""]
-    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, resourcequotas]
+    resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, resourcequotas]
     verbs: [list, watch]
   - apiGroups: [batch]
     resources: [jobs]
@@ -1173,6 +1173,12 @@ rules:
     verbs: [list, watch]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
     verbs: [list, watch]
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]
@@ -1388,7 +1394,7 @@ spec:
       annotations:
         kubectl.kubernetes.io/default-container: wattplan
         # kube-scheduler reads its configuration only as it starts.
-        checksum/scheduler-config: "37776d059dd7e5e64d4ea22c45eecebec3ffce499b666307514325d859ab4b84"
+        checksum/scheduler-config: "85907d54671ce9609371b5d388b32c91c6ba1d315658894bf551aab8acc01114"
     spec:
       serviceAccountName: wattplan
       # The Service would set WATTPLAN_* variables, which is where wattplan looks for its flags.
@@ -1443,10 +1449,10 @@ spec:
             httpGet:
               path: /healthz
               port: 8080
-            periodSeconds: 5
-            timeoutSeconds: 4
-            failureThreshold: 3
-            terminationGracePeriodSeconds: 5
+            periodSeconds: 3
+            timeoutSeconds: 3
+            failureThreshold: 4
+            terminationGracePeriodSeconds: 2
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -1458,7 +1464,7 @@ spec:
               cpu: 250m
               memory: 256Mi
         - name: kube-scheduler
-          image: "registry.k8s.io/kube-scheduler:v1.33.4"
+          image: "registry.k8s.io/kube-scheduler:v1.35.0"
           imagePullPolicy: IfNotPresent
           command: [kube-scheduler]
           args:
@@ -1476,10 +1482,10 @@ spec:
             httpGet:
               path: /healthz
               port: 8080
-            periodSeconds: 5
-            timeoutSeconds: 4
-            failureThreshold: 3
-            terminationGracePeriodSeconds: 5
+            periodSeconds: 3
+            timeoutSeconds: 3
+            failureThreshold: 4
+            terminationGracePeriodSeconds: 2
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

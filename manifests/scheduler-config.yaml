@@ -3,9 +3,9 @@ apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles:
   - schedulerName: wattplan
-# Above 100 nodes, each pod that is not a task is offered this share of them, and at least 100. With 100 here, such
-# pods are tried on every node, and bound more slowly.
-percentageOfNodesToScore: 5
+# Every pod is tried on every node, since a sample often holds no efficient one. On a large cluster a lower share
+# binds pods sooner, and saves less.
+percentageOfNodesToScore: 100
 leaderElection:
   leaderElect: true
   # Under its default name it would compete for the Lease of the cluster's own scheduler.

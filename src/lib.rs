@@ -1,8 +1,10 @@
 //! A Kubernetes scheduler extender and operator that runs work on the least energy that meets its deadlines.
 
 pub mod cli;
-pub mod cluster;
-pub mod extender;
+mod controllers;
+mod extender;
 pub mod files;
-pub mod operator;
+mod kube;
+mod operator;
+mod sources;
 pub mod telemetry;

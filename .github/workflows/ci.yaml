@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        kubernetes: [1.33.4, 1.34.3]
+        kubernetes: [1.35.0, 1.36.0, 1.37.0]
         targets: [lint test, e2e-kind]
     env:
       KUBERNETES_VERSION: ${{ matrix.kubernetes }}
@@ -24,5 +24,5 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
+      - run: rustup toolchain install 1.100 --profile minimal --component clippy,rustfmt && rustup default 1.100
       - run: make ${{ matrix.targets }}

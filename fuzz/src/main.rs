@@ -42,7 +42,7 @@ fn values(text: &str) {
 fn trace(text: &str) {
     let Ok(trace) = Trace::parse(text) else { return };
     for submission in trace.submissions(Some(60.0)) {
-        let job = submission.job;
+        let job = submission.workload;
         assert!(job.deadline.is_some_and(|due| due.is_finite() && due >= job.created), "{job:?}");
         assert!(submission.duration_factor.is_finite() && submission.duration_factor > 0.0);
     }
@@ -53,7 +53,9 @@ fn objects(text: &str) {
     let mut objects = Objects::default();
     let Ok(snapshot) = objects.add("file", text).and_then(|()| objects.snapshot(objects.moment())) else { return };
     objects.doubts().for_each(drop);
-    if snapshot.jobs.iter().flat_map(|job| &job.stages).map(|stage| stage.waiting.len()).sum::<usize>() <= MOST_TASKS {
+    if snapshot.workloads.iter().flat_map(|job| &job.pod_sets).map(|stage| stage.waiting.len()).sum::<usize>()
+        <= MOST_TASKS
+    {
         let plan = cycle(&snapshot, &Policy::default(), 0, Stop::evaluations(200));
         assert_eq!(plan.violation, None);
         assert!(plan.outcomes(&snapshot).iter().all(|node| node.watts.is_finite()));

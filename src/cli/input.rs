@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use k8s_openapi::jiff::Timestamp;
-use wattplan_planner::Stop;
-use wattplan_planner::model::{Snapshot, Time};
+use wattplan_cache::convert;
+use wattplan_model::Time;
+use wattplan_planner::{Snapshot, Stop};
 
 use super::live::Live;
 use super::output::{count, tell};
-use crate::files::{self, Objects};
-use wattplan_cache::convert;
+use crate::files;
+use crate::files::Objects;
 
 #[derive(Debug, clap::Args)]
 pub struct Input {
@@ -75,7 +76,7 @@ impl State {
         let useful = nodes.len() + pods.len() + jobs.len() + profiles.len();
         ensure!(useful > 0, "the files hold no Node, Pod, EnergyJob or NodeProfile");
         let mut snapshot = self.objects.snapshot(self.now)?;
-        let future = snapshot.jobs.extract_if(.., |job| job.created > self.now).count()
+        let future = snapshot.workloads.extract_if(.., |job| job.created > self.now).count()
             + snapshot.pods.extract_if(.., |pod| pod.created > self.now).count();
         if future > 0 {
             tell("warning", format_args!("left out {} created after --now", count(future, "object")));

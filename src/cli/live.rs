@@ -12,6 +12,7 @@ use tokio::runtime::Runtime;
 
 use super::output::tell;
 use crate::files::Objects;
+use crate::sources::METRICS_APIS;
 
 const PAGE_SIZE: u32 = 500;
 /// The API server gives up on a request after a minute.
@@ -23,13 +24,11 @@ pub struct Collection(&'static str, &'static str);
 
 const CORE: &str = "/api/v1";
 const OURS: &str = "/apis/wattplan.dev/v1alpha1";
-const METRICS: &str = "/apis/metrics.k8s.io/v1beta1";
-
 pub const PODS: Collection = Collection(CORE, "pods");
 pub const JOBS: Collection = Collection(OURS, "energyjobs");
 const NODES: Collection = Collection(CORE, "nodes");
 /// A plan can do without these. One that is not installed has no objects.
-const OPTIONAL: [Collection; 11] = [
+const OPTIONAL: [Collection; 12] = [
     JOBS,
     Collection(OURS, "nodeprofiles"),
     Collection(CORE, "persistentvolumes"),
@@ -39,8 +38,9 @@ const OPTIONAL: [Collection; 11] = [
     Collection("/apis/scheduling.k8s.io/v1", "priorityclasses"),
     Collection("/apis/policy/v1", "poddisruptionbudgets"),
     Collection("/apis/batch/v1", "jobs"),
-    Collection(METRICS, "nodes"),
-    Collection(METRICS, "pods"),
+    Collection(CORE, "limitranges"),
+    Collection("/apis/node.k8s.io/v1", "runtimeclasses"),
+    Collection("/apis/storage.k8s.io/v1", "csinodes"),
 ];
 
 pub fn client(mut config: Config) -> kube::Result<Client> {
@@ -79,17 +79,28 @@ impl Live {
         self.list(&mut objects, NODES, None, all.clone())?;
         self.list(&mut objects, PODS, None, all.clone())?;
         for collection in OPTIONAL {
-            if let Err(error) = self.list(&mut objects, collection, None, all.clone()) {
-                match error.downcast_ref() {
-                    Some(kube::Error::Api(status)) if status.code == 404 => {}
-                    Some(kube::Error::Api(status)) => {
-                        tell("warning", format_args!("{error}, so the plan is made without: {}", status.message));
-                    }
-                    _ => return Err(error),
-                }
+            self.list_if_served(&mut objects, collection)?;
+        }
+        for group in METRICS_APIS {
+            if self.list_if_served(&mut objects, Collection(group, "nodes"))? {
+                self.list_if_served(&mut objects, Collection(group, "pods"))?;
+                break;
             }
         }
         Ok(objects)
+    }
+
+    /// Returns whether the cluster has such a collection.
+    fn list_if_served(&self, objects: &mut Objects, collection: Collection) -> anyhow::Result<bool> {
+        let Err(error) = self.list(objects, collection, None, ListParams::default()) else { return Ok(true) };
+        match error.downcast_ref() {
+            Some(kube::Error::Api(status)) if status.code == 404 => Ok(false),
+            Some(kube::Error::Api(status)) => {
+                tell("warning", format_args!("{error}, so the plan is made without: {}", status.message));
+                Ok(true)
+            }
+            _ => Err(error),
+        }
     }
 
     pub fn list(

@@ -15,7 +15,6 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
-
 use wattplan_api as api;
 
 #[derive(Debug, Parser)]

@@ -1,12 +1,13 @@
 //! What the commands print.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 
 use comfy_table::{CellAlignment, Table, presets};
 use jiff::SignedDuration;
 use serde::Serialize;
-use wattplan_planner::model::Seconds;
+use wattplan_model::Seconds;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {

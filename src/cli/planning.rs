@@ -4,9 +4,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use wattplan_planner::{MoveLimits, Objective, Policy, Queue, Rebalance, Solver, Stop, UnknownChoice};
-
 use wattplan_api as api;
+use wattplan_planner::{MoveLimits, Objective, Policy, Queue, Rebalance, Solver, Stop, UnknownChoice};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Planning")]

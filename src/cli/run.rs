@@ -9,24 +9,26 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use axum::serve::ListenerExt;
 use futures::FutureExt;
-use kube::{Api, Client};
+use kube::Api;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tracing::{info, warn};
 use tracing_subscriber::EnvFilter;
+use wattplan_api as api;
+use wattplan_cache::{Key, Scope};
 use wattplan_planner::Stop;
 
 use super::live::{block_on, connect};
 use super::planning::Planning;
-use crate::cluster::lease::Follower;
-use crate::cluster::{Cluster, Key, Scope, Writer};
-use crate::extender::{self, Extender};
-use crate::operator::{Learning, Operator, Settings};
-use crate::telemetry::sources::{self, Sources};
-use crate::telemetry::{self, Health, Metrics};
-use wattplan_api as api;
+use crate::controllers::Settings;
+use crate::extender::{Extender, Link};
+use crate::kube::{Follower, Writer};
+use crate::operator::{Operator, Setup};
+use crate::sources::Sources;
+use crate::telemetry::{Health, Metrics};
+use crate::{sources, telemetry};
 
 /// The longest that a search takes, unless a flag says otherwise.
 const USUAL_TIME_LIMIT: Duration = Duration::from_millis(250);
@@ -61,12 +63,8 @@ pub struct Args {
     #[arg(long)]
     no_finalizer: bool,
     /// Create the pods of simple tasks on their nodes, past kube-scheduler. Large jobs then start about twice as fast
-    #[arg(long, conflicts_with = "offered_nodes_only")]
-    direct_start: bool,
-    /// Give a pod only a node on which kube-scheduler has tried it. Needed if kube-scheduler has filters or extenders
-    /// of your own
     #[arg(long)]
-    offered_nodes_only: bool,
+    direct_start: bool,
     /// Keep history in ConfigMaps in this namespace [default: the pod's own, or the kubeconfig context's]
     #[arg(long, env = "WATTPLAN_STATE_NAMESPACE", value_name = "NAME", value_parser = namespace)]
     state_namespace: Option<String>,
@@ -109,16 +107,11 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     metrics.set_leader(false);
     metrics.shadow.with_label_values(Metrics::PLAIN).set(args.shadow.into());
     let writer = Writer::new(client.clone(), metrics.clone());
-    let learning = Learning {
-        sources: Arc::new(Sources::new(client.clone(), &args.sources)?),
-        period: args.sources.sample_interval,
-        maps: Api::namespaced(client.clone(), args.state_namespace.as_deref().unwrap_or(client.default_namespace())),
-        saves: !args.shadow,
-    };
+    let sources = Arc::new(Sources::new(client.clone(), &args.sources)?);
+    let maps = Api::namespaced(client.clone(), args.state_namespace.as_deref().unwrap_or(client.default_namespace()));
     let (policy, planning) = (args.planning.policy(), args.planning.clone());
-    let (acting, cluster) = watch::channel(None);
-
-    let extender = Extender::new(cluster, policy.clone(), writer.clone(), metrics.clone());
+    let (acting, link) = watch::channel(None);
+    let extender = Extender::new(link, policy.objective, writer.clone(), metrics.clone());
     let listener = TcpListener::bind(args.extender_addr).await;
     spawn_server(listener.with_context(|| format!("cannot listen on {}", args.extender_addr))?, extender.router());
     let listener = bind_both_families(args.metrics_addr).await;
@@ -136,8 +129,11 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         lost_node_timeout: args.lost_node_timeout.seconds(),
         move_timeout: args.move_timeout.seconds(),
     });
-    let (scope, offered_nodes_only) = (Scope(args.namespaces), args.offered_nodes_only);
-    let replica = Replica { client, writer, learning, scope, offered_nodes_only, settings, metrics, health, acting };
+    let (scope, sample_interval) = (Scope(args.namespaces), args.sources.sample_interval);
+    let replica = Replica {
+        setup: Setup { client, writer, scope, settings, sources, sample_interval, maps, metrics, health },
+        acting,
+    };
     match args.follow_lease {
         Some(lease) => replica.follow(&lease, stop).await,
         None => replica.act_alone(stop).await,
@@ -161,24 +157,17 @@ fn spawn_server(listener: TcpListener, router: axum::Router) {
 }
 
 struct Replica {
-    client: Client,
-    writer: Writer,
-    learning: Learning,
-    scope: Scope,
-    offered_nodes_only: bool,
-    settings: Arc<Settings>,
-    metrics: Arc<Metrics>,
-    health: Arc<Health>,
-    /// Gives the extender the cluster.
-    acting: watch::Sender<Option<Arc<Cluster>>>,
+    setup: Setup,
+    /// Gives the extender its link to the operator.
+    acting: watch::Sender<Option<Arc<Link>>>,
 }
 
 impl Replica {
     async fn act_alone(&self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
         self.act(stop).await?;
         // Nothing says that we will be back, and no other replica will take over.
-        if self.settings.finalizer && !self.settings.shadow {
-            match timeout(SHUTDOWN_STEP, self.writer.remove_finalizers(|_| true)).await {
+        if self.setup.settings.finalizer && !self.setup.settings.shadow {
+            match timeout(SHUTDOWN_STEP, self.setup.writer.remove_finalizers(|_| true)).await {
                 Ok(Ok(_)) => {}
                 _ => warn!("some task pods may still have a finalizer, which `wattplan release` removes"),
             }
@@ -188,10 +177,10 @@ impl Replica {
 
     async fn follow(&self, lease: &Key, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
         let hostname = std::fs::read_to_string("/proc/sys/kernel/hostname").context("cannot read this host's name")?;
-        let (follower, stop) = (Follower::new(self.client.clone(), lease, hostname.trim()), stop.shared());
+        let (follower, stop) = (Follower::new(self.setup.client.clone(), lease, hostname.trim()), stop.shared());
         while stop.peek().is_none() {
             let term = tokio::select! {
-                term = follower.lead(|| self.health.set_ready()) => term,
+                term = follower.lead(|| self.setup.health.set_ready()) => term,
                 () = stop.clone() => break,
             };
             tokio::select! {
@@ -200,35 +189,27 @@ impl Replica {
                 stopped = self.act(stop.clone()) => return stopped,
             }
             self.acting.send_replace(None);
-            self.metrics.set_leader(false);
-            self.health.rest();
+            self.setup.metrics.set_leader(false);
+            self.setup.health.rest();
         }
         Ok(())
     }
 
     /// Reads the cluster afresh, and acts on it until told to stop. Dropping this ends every watch and write.
     async fn act(&self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-        let (cluster, mut stop) = (Arc::new(Cluster::new(self.scope.clone(), self.metrics.clone())), pin!(stop));
-        let mut watches = tokio::select! {
-            watches = cluster.watch(&self.client) => watches,
-            () = &mut stop => return Ok(()),
+        let (mut stop, shadow) = (pin!(stop), self.setup.settings.shadow);
+        let (mut operator, link) = tokio::select! {
+         started = Operator::start(&self.setup) => started,
+         () = &mut stop => return Ok(()),
         };
-        let open = !self.offered_nodes_only && extender::takes_any_node(&self.client).await;
-        cluster.state().answers_are_open = open;
-        self.metrics.set_leader(true);
-        let Self { writer, settings, metrics, health, .. } = self;
-        let learner = self.learning.start(&cluster, metrics).await;
-        let mut operator =
-            Operator::new(cluster.clone(), writer.clone(), learner, settings.clone(), metrics.clone(), health.clone());
-        self.acting.send_replace((!settings.shadow).then_some(cluster));
-        health.set_ready();
+        self.acting.send_replace((!shadow).then(|| link.into()));
+        self.setup.health.set_ready();
         info!("acting");
         tokio::select! {
-            never = operator.run() => never,
-            ended = watches.join_next() => bail!("a watch ended: {ended:?}"),
-            () = stop => {}
+         never = operator.run() => never,
+         () = stop => {}
         }
-        if !settings.shadow && timeout(SHUTDOWN_STEP, operator.finish()).await.is_err() {
+        if !shadow && timeout(SHUTDOWN_STEP, operator.finish()).await.is_err() {
             bail!("stopped before every outcome was recorded; the next operator reads them from the pods");
         }
         Ok(())

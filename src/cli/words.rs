@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use wattplan_model::Time;
 use wattplan_planner::Wait;
-use wattplan_planner::model::Time;
 
 use super::output::span;
 

@@ -6,11 +6,15 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use tokio::time::timeout;
-use wattplan_planner::model::Name;
-
-use super::Extender;
-use crate::cluster::{Claimed, Cluster, Key, Question, now, uid};
 use wattplan_api::names::annotation;
+use wattplan_cache::convert::uid;
+use wattplan_cache::{Answer, Key};
+use wattplan_model::Name;
+
+use super::claim::{Claimed, Question};
+use super::link::Overlay;
+use super::{Extender, Link};
+use crate::kube::now;
 
 /// With fewer pods than this waiting, one at a time is as good as a batch, and quicker.
 const BURST: usize = 4;
@@ -43,37 +47,34 @@ impl Choice {
 /// kube-scheduler asks about one pod at a time, so a wait that was in vain must not be repeated for each.
 #[derive(Default)]
 pub struct Recent {
-    waited_for_cluster: bool,
+    waited_for_link: bool,
     /// The count of plans when one was last waited for in vain.
     waited_for_plan: Option<u64>,
     deferred: Option<(Name, Instant)>,
 }
 
 impl Extender {
-    /// Only a choice that `filters` can lie outside `offered`.
-    pub(super) async fn choose(&self, pod: &Pod, offered: &[&str], filters: bool) -> Choice {
-        let Some(cluster) = self.await_cluster().await else { return Choice::Passed };
+    pub(super) async fn choose(&self, pod: &Pod, offered: &[&str]) -> Choice {
+        let Some(link) = self.await_link().await else { return Choice::Passed };
         if let (Some(node), [only]) = (pod.annotations().get(annotation::PINNED_TO), offered)
             && node == only
         {
-            cluster.state().nodes.note_offer(node);
+            link.with(|overlay| overlay.send(Answer::Offered(node[..].into())));
             return Choice::Planned(node[..].into());
         }
-        let (key, uid) = (Key::of(&pod.metadata), uid(&pod.metadata));
-        let Some(pod) = cluster.reduce(pod).filter(|pod| pod.opted_in) else { return Choice::Passed };
-        let open = filters && cluster.state().answers_are_open;
-        let (is_task, question) = (pod.task.is_some(), Question { key, uid, pod, offered, open });
-
-        let claim = || cluster.update(|state| state.claim(&question, now()));
+        let (key, view) = (Key::of(&pod.metadata), link.views.borrow().clone());
+        let Some(pod) = view.read(pod) else { return Choice::Passed };
+        let (is_task, question) = (pod.task.is_some(), Question { key, pod, offered });
+        let claim = || link.with(|overlay| overlay.claim(&question, now()));
         let mut claimed = claim();
-        if claimed == Claimed::Nothing && !is_task && self.await_batch(&cluster, &question.key, &question.uid).await {
+        if claimed == Claimed::Nothing && !is_task && self.await_batch(&link, &question).await {
             claimed = claim();
         }
         let reason = match claimed {
             Claimed::Node(node) => return Choice::Planned(node),
             // Otherwise free room would go to whichever task has a pod, and not to the first in the queue.
             Claimed::Nothing if is_task => {
-                self.recent.lock().deferred = Some((question.uid, Instant::now()));
+                self.recent.lock().deferred = Some((question.pod.uid, Instant::now()));
                 return Choice::Deferred;
             }
             Claimed::Nothing | Claimed::Unplanned => "this was the cheapest of the nodes that were open to it",
@@ -82,41 +83,39 @@ impl Extender {
                 "its planned node was not open to it, and this was the cheapest that was"
             }
         };
-        let node = cluster.update(|state| state.claim_cheapest(&question, self.policy.objective, reason, now()));
-        node.map_or(Choice::Passed, Choice::Cheapest)
+        link.with(|overlay| overlay.claim_cheapest(&question, self.objective, reason, now()))
+            .map_or(Choice::Passed, Choice::Cheapest)
     }
 
     /// kube-scheduler starts on waiting pods the moment that it leads, which is just before we do.
-    async fn await_cluster(&self) -> Option<Arc<Cluster>> {
-        if self.acting().is_none() && !self.recent.lock().waited_for_cluster {
-            let _ = timeout(PATIENCE, self.cluster.clone().wait_for(Option::is_some)).await;
+    async fn await_link(&self) -> Option<Arc<Link>> {
+        if self.acting().is_none() && !self.recent.lock().waited_for_link {
+            let _ = timeout(PATIENCE, self.link.clone().wait_for(Option::is_some)).await;
         }
-        let cluster = self.acting();
-        self.recent.lock().waited_for_cluster = cluster.is_none();
-        cluster
+        let link = self.acting();
+        self.recent.lock().waited_for_link = link.is_none();
+        link
     }
 
     /// If the pod is one of a burst, waits for the plan that places them together, and says whether it came.
-    async fn await_batch(&self, cluster: &Cluster, key: &Key, uid: &str) -> bool {
-        let mut plans = cluster.plans.subscribe();
-        if self.recent.lock().waited_for_plan == Some(*plans.borrow()) {
+    async fn await_batch(&self, link: &Link, question: &Question<'_>) -> bool {
+        let (mut views, plans) = (link.views.clone(), || link.views.borrow().plans);
+        if self.recent.lock().waited_for_plan == Some(plans()) {
             return false;
         }
-        let in_burst = || {
-            let state = cluster.state();
-            state.unplanned() >= BURST && state.promised(key).is_none_or(|promise| promise.uid.as_deref() != Some(uid))
-        };
         let planned = timeout(PATIENCE, async {
             // A plan that is under way may have begun before this pod arrived, but the next has not.
             for _ in 0..2 {
-                if in_burst() {
-                    cluster.hurry.notify_one();
-                    let _ = plans.changed().await;
-                }
+                let in_burst = |overlay: &mut Overlay| {
+                    overlay.view.unplanned >= BURST && overlay.own_reservation(question).is_none()
+                };
+                let Some(last) = link.with(|overlay| in_burst(overlay).then_some(overlay.view.plans)) else { return };
+                link.with(|overlay| overlay.hurry());
+                let _ = views.wait_for(|view| view.plans > last).await;
             }
         });
         let planned = planned.await.is_ok();
-        self.recent.lock().waited_for_plan = (!planned).then(|| *plans.borrow());
+        self.recent.lock().waited_for_plan = (!planned).then(plans);
         planned
     }
 

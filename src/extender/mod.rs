@@ -1,7 +1,8 @@
 //! The webhook through which a stock kube-scheduler carries out the plan.
 
 mod choice;
-mod version;
+mod claim;
+mod link;
 mod wire;
 
 use std::sync::Arc;
@@ -16,13 +17,15 @@ use axum::{Json, Router};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
-use wattplan_planner::Policy;
+use wattplan_cache::Key;
+use wattplan_planner::Objective;
 
 use self::choice::{Choice, Recent};
-pub use self::version::takes_any_node;
+pub use self::link::{Link, Request};
 use self::wire::{Args, BindArgs, HostPriority, MAX_SCORE, Outcome, PreemptArgs, PreemptResult};
-use crate::cluster::{self, Cluster, Key, Writer};
+use crate::kube::Writer;
 use crate::telemetry::Metrics;
+use wattplan_cache::Answer;
 
 /// Room for 5,000 whole Nodes, of about 25 kB each.
 const MAX_BODY_BYTES: usize = 128 << 20;
@@ -34,9 +37,9 @@ const LONGEST_BRAKE: Duration = Duration::from_millis(250);
 const DEFERRED: &str = "wattplan has other work for this room first";
 
 pub struct Extender {
-    /// The cluster, while this replica acts on it. At other times every node passes.
-    cluster: watch::Receiver<Option<Arc<Cluster>>>,
-    policy: Policy,
+    /// Set while this replica acts. At other times every node passes.
+    link: watch::Receiver<Option<Arc<Link>>>,
+    objective: Objective,
     writer: Writer,
     metrics: Arc<Metrics>,
     recent: Mutex<Recent>,
@@ -65,13 +68,13 @@ type Shared = State<Arc<Extender>>;
 
 impl Extender {
     pub fn new(
-        cluster: watch::Receiver<Option<Arc<Cluster>>>,
-        policy: Policy,
+        link: watch::Receiver<Option<Arc<Link>>>,
+        objective: Objective,
         writer: Writer,
         metrics: Arc<Metrics>,
     ) -> Self {
         let [binds_in_flight, binds_under_way] = [BINDS_IN_FLIGHT, BINDS_UNDER_WAY].map(Semaphore::new);
-        Self { cluster, policy, writer, metrics, recent: Mutex::default(), binds_in_flight, binds_under_way }
+        Self { link, objective, writer, metrics, recent: Mutex::default(), binds_in_flight, binds_under_way }
     }
 
     pub fn router(self) -> Router {
@@ -84,8 +87,8 @@ impl Extender {
             .with_state(Arc::new(self))
     }
 
-    fn acting(&self) -> Option<Arc<Cluster>> {
-        self.cluster.borrow().clone()
+    fn acting(&self) -> Option<Arc<Link>> {
+        self.link.borrow().clone()
     }
 
     fn time(&self, verb: &str) -> prometheus::HistogramTimer {
@@ -98,10 +101,10 @@ async fn filter(State(extender): Shared, body: Bytes) -> Result<Response, Unread
     let _timer = extender.time("filter");
     let args: Args = serde_json::from_slice(&body)?;
     let offered = args.offered()?;
-    let choice = extender.choose(&args.pod, &offered, true).await;
+    let choice = extender.choose(&args.pod, &offered).await;
     extender.metrics.decisions.with_label_values(&[choice.basis()]).inc();
     let answer = match choice {
-        Choice::Planned(node) | Choice::Cheapest(node) => args.only(&offered, &node),
+        Choice::Planned(node) | Choice::Cheapest(node) => args.pass(&offered, |name| name == &*node),
         Choice::Deferred => args.refuse(&offered, DEFERRED),
         Choice::Passed => args.pass(&offered, |_| true),
     };
@@ -113,7 +116,7 @@ async fn prioritize(State(extender): Shared, body: Bytes) -> Result<Response, Un
     let _timer = extender.time("prioritize");
     let args: Args = serde_json::from_slice(&body)?;
     let offered = args.offered()?;
-    let best = match extender.choose(&args.pod, &offered, false).await {
+    let best = match extender.choose(&args.pod, &offered).await {
         Choice::Planned(node) | Choice::Cheapest(node) => Some(node),
         Choice::Deferred | Choice::Passed => None,
     };
@@ -131,13 +134,15 @@ async fn bind(State(extender): Shared, body: Bytes) -> Result<Json<Outcome>, Unr
     let _timer = extender.time("bind");
     let BindArgs { pod_name, pod_namespace, pod_uid, node } = serde_json::from_slice(&body)?;
     let pod = Key { namespace: pod_namespace.into(), name: pod_name.into() };
-    let reason = extender.acting().and_then(|cluster| {
-        cluster.update(|state| {
-            state.note_binding(&pod, &pod_uid, &node, cluster::now());
-            state.promised(&pod).filter(|promise| *promise.node == node)?.reason.clone()
+    let reason = extender.acting().and_then(|link| {
+        link.with(|overlay| {
+            let reserved = overlay.reservation(&pod).filter(|reservation| *reservation.node == node);
+            let reason = reserved.and_then(|reservation| reservation.reason.clone());
+            overlay.send(Answer::Binding { pod: pod.clone(), uid: pod_uid[..].into(), node: node[..].into() });
+            reason
         })
     });
     let _permits = (extender.binds_under_way.acquire().await, extender.binds_in_flight.acquire().await);
     let bound = extender.writer.bind(&pod, &pod_uid, &node, reason.as_deref()).await;
-    Ok(Json(Outcome { error: bound.err().as_ref().map(cluster::explain).unwrap_or_default() }))
+    Ok(Json(Outcome { error: bound.err().map(|error| error.message).unwrap_or_default() }))
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Pod;
 use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
-use crate::cluster::as_watched;
+use crate::kube::as_watched;
 
 /// A node's name, borrowed from the request: there may be thousands.
 #[derive(Debug, Deserialize)]
@@ -30,13 +30,13 @@ struct NodeList<N> {
     items: Option<Vec<N>>,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize)]
 struct Named<'a> {
     #[serde(borrow)]
     metadata: NameOnly<'a>,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize)]
 struct NameOnly<'a> {
     name: &'a str,
 }
@@ -62,17 +62,11 @@ impl Args<'_> {
             FilterResult { node_names: Some(names), ..FilterResult::default() }
         } else {
             let items = self.whole_nodes().zip(offered).filter(|(_, name)| keep(name));
-            FilterResult::of_nodes(items.map(|(node, _)| Cow::Borrowed(node)).collect())
+            FilterResult {
+                nodes: Some(NodeList { items: Some(items.map(|(node, _)| node).collect()) }),
+                ..FilterResult::default()
+            }
         }
-    }
-
-    /// Passes one node. kube-scheduler refuses a name that it did not offer, but takes any Node.
-    pub fn only<'a>(&'a self, offered: &[&'a str], node: &str) -> FilterResult<'a> {
-        if offered.contains(&node) {
-            return self.pass(offered, |name| name == node);
-        }
-        let node = to_raw_value(&Named { metadata: NameOnly { name: node } }).expect("a name is text");
-        FilterResult::of_nodes(vec![Cow::Owned(node)])
     }
 
     /// Passes no node. Preemption would not help, and a `reason` that varied would wake the pod in a loop.
@@ -85,15 +79,9 @@ impl Args<'_> {
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct FilterResult<'a> {
-    nodes: Option<NodeList<Cow<'a, RawValue>>>,
+    nodes: Option<NodeList<&'a RawValue>>,
     node_names: Option<Vec<&'a str>>,
     failed_and_unresolvable_nodes: BTreeMap<&'a str, &'static str>,
-}
-
-impl<'a> FilterResult<'a> {
-    fn of_nodes(items: Vec<Cow<'a, RawValue>>) -> Self {
-        Self { nodes: Some(NodeList { items: Some(items) }), ..Self::default() }
-    }
 }
 
 pub const MAX_SCORE: i64 = 10;

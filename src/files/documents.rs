@@ -6,7 +6,6 @@ use std::borrow::Cow;
 use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-
 use wattplan_api::Invalid;
 
 const MAX_LIST_DEPTH: usize = 8;

@@ -7,14 +7,16 @@ mod snapshot;
 mod usage;
 mod yaml;
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use flate2::read::MultiGzDecoder;
+use wattplan_api::Invalid;
 
 pub use objects::{Objects, Sourced};
 pub use packed::PackedPod;
-
-use wattplan_api::Invalid;
 
 /// 40,000 pods as kubectl writes them take under half of this.
 const MAX_FILE_BYTES: u64 = 1 << 30;
@@ -50,7 +52,10 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
     let bytes = read_bytes(path).map_err(|cause| Error::file(label(path), cause))?;
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
-        (_, encoding, true) => Err(Error::file(label(path), format_args!("is not {} text", encoding.name()))),
+        (_, encoding, true) => Err(Error::file(
+            label(path),
+            format_args!("is not {} text; if it is compressed, unpack it first", encoding.name()),
+        )),
     }
 }
 
@@ -59,12 +64,18 @@ fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     let size = if is_stdin(path) { 0 } else { fs::metadata(path)?.len() };
     if size <= MAX_FILE_BYTES {
         let source: Box<dyn Read> = if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        // The Parallel Workloads Archive publishes its traces gzipped.
+        let source = if has_extension(path, "gz") { Box::new(MultiGzDecoder::new(source)) } else { source };
         bytes.try_reserve_exact(size as usize)?;
         if source.take(MAX_FILE_BYTES).read_to_end(&mut bytes)? < MAX_FILE_BYTES as usize {
             return Ok(bytes);
         }
     }
     Err(io::Error::other(format!("is too large: a file must be under {} GiB", MAX_FILE_BYTES >> 30)))
+}
+
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|given| given.eq_ignore_ascii_case(extension))
 }
 
 fn is_stdin(path: &Path) -> bool {
@@ -81,8 +92,7 @@ fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
     }
     let mut files = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     files.retain(|file| {
-        let known =
-            file.extension().is_some_and(|given| EXTENSIONS.iter().any(|known| given.eq_ignore_ascii_case(known)));
+        let known = EXTENSIONS.iter().any(|known| has_extension(file, known));
         // Editors and archivers leave hidden files with the same extensions.
         let hidden = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
         known && !hidden && !file.is_dir()

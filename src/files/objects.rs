@@ -2,10 +2,12 @@ use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{
-    Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodTemplateSpec, ResourceQuota,
+    LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, ResourceQuota,
 };
+use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::api::storage::v1::CSINode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
 use kube::api::DynamicObject;
@@ -14,10 +16,11 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use wattplan_api::{EnergyJob, Invalid, NodeProfile, names, noting_unknown};
+use wattplan_cache::convert;
 
 use super::documents::{Item, decode, documents, items};
 use super::{Error, PackedPod};
-use wattplan_api::{EnergyJob, Invalid, NodeProfile, names};
 
 /// An object, and where it was read.
 #[derive(Clone, Debug)]
@@ -46,6 +49,9 @@ pub struct Objects {
     pub volumes: Vec<Sourced<PersistentVolume>>,
     pub claims: Vec<Sourced<PersistentVolumeClaim>>,
     pub priority_classes: Vec<Sourced<PriorityClass>>,
+    pub runtime_classes: Vec<Sourced<RuntimeClass>>,
+    pub limit_ranges: Vec<Sourced<LimitRange>>,
+    pub csi_nodes: Vec<Sourced<CSINode>>,
     pub namespaces: Vec<Sourced<Namespace>>,
     pub disruption_budgets: Vec<Sourced<PodDisruptionBudget>>,
     pub quotas: Vec<Sourced<ResourceQuota>>,
@@ -86,11 +92,8 @@ impl Objects {
     /// know is a slip, or else newer than the build.
     pub fn doubts(&self) -> impl Iterator<Item = String> {
         let fields = self.jobs.iter().flat_map(|job| {
-            job.object.spec.stages().filter_map(|stage| {
-                let (_, unknown) = noting_unknown::<PodTemplateSpec>(&stage.template.0);
-                let fault = Invalid::new(unknown.first()?, "unknown field, which planning ignores");
-                Some(job.error(fault.within(format_args!("spec.{}.template", stage.kind))).to_string())
-            })
+            let fields = job.object.spec.unknown_fields().into_iter();
+            fields.map(|field| job.error(Invalid::new(field, "unknown field, which planning ignores")).to_string())
         });
         fields.chain(self.unplanned.iter().cloned())
     }
@@ -114,6 +117,9 @@ impl Objects {
         loader.take(&mut self.volumes, ("", "PersistentVolume"), CLUSTER, foreign);
         loader.take(&mut self.claims, ("", "PersistentVolumeClaim"), NAMESPACED, foreign);
         loader.take(&mut self.priority_classes, ("scheduling.k8s.io", "PriorityClass"), CLUSTER, foreign);
+        loader.take(&mut self.runtime_classes, ("node.k8s.io", "RuntimeClass"), CLUSTER, foreign);
+        loader.take(&mut self.limit_ranges, ("", "LimitRange"), NAMESPACED, foreign);
+        loader.take(&mut self.csi_nodes, ("storage.k8s.io", "CSINode"), CLUSTER, foreign);
         loader.take(&mut self.namespaces, ("", "Namespace"), CLUSTER, foreign);
         loader.take(&mut self.disruption_budgets, ("policy", "PodDisruptionBudget"), NAMESPACED, foreign);
         loader.take(&mut self.quotas, ("", "ResourceQuota"), NAMESPACED, foreign);
@@ -244,15 +250,17 @@ fn title(item: &Item, metadata: &ObjectMeta) -> String {
 fn unapplied_workload(item: &Item) -> Option<String> {
     let workload = matches!(group(item), "apps" | "batch") && item.json.get().contains(names::SCHEDULER);
     let DynamicObject { metadata, data, .. } = workload.then(|| decode(item.json).ok())??;
-    let opts_in = data["spec"]["template"]["spec"]["schedulerName"] == names::SCHEDULER;
-    (opts_in && metadata.uid.is_none()).then(|| title(item, &metadata))
+    let is_cron = item.kind == "CronJob";
+    let spec = if is_cron { &data["spec"]["jobTemplate"]["spec"] } else { &data["spec"] };
+    (spec["template"]["spec"]["schedulerName"] == names::SCHEDULER && (metadata.uid.is_none() || is_cron))
+        .then(|| title(item, &metadata))
 }
 
 /// Fills in what the API server would, and drops what is large and of no use.
 fn tidied<T: Resource>(mut object: T, namespaced: bool, serial: usize) -> Result<T, Invalid> {
     let metadata = object.meta_mut();
     metadata.managed_fields = None;
-    metadata.namespace = namespaced.then(|| wattplan_cache::convert::namespace(metadata).to_string());
+    metadata.namespace = namespaced.then(|| convert::namespace(metadata).to_string());
     if metadata.name.as_ref().is_none_or(String::is_empty) {
         let prefix = metadata.generate_name.as_ref().ok_or_else(|| Invalid::new("metadata.name", "must be set"))?;
         metadata.name = Some(format!("{prefix}{serial:05}"));
@@ -276,13 +284,6 @@ fn own<T: DeserializeOwned>(item: &Item, strict: bool) -> Result<T, Invalid> {
     unknown.into_iter().find(is_slip).map_or(object, |field| Err(Invalid::new(field, "unknown field")))
 }
 
-fn noting_unknown<T: DeserializeOwned>(value: &Value) -> (Result<T, Invalid>, Vec<String>) {
-    let mut unknown = Vec::new();
-    let mut note = |path: serde_ignored::Path| unknown.push(field(&path));
-    let object = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut note));
-    (object.map_err(Invalid::from), unknown)
-}
-
 /// The API server takes a null field for an absent one.
 fn drop_nulls(value: &mut Value) {
     match value {
@@ -292,16 +293,5 @@ fn drop_nulls(value: &mut Value) {
         }
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         _ => {}
-    }
-}
-
-fn field(path: &serde_ignored::Path) -> String {
-    use serde_ignored::Path;
-    match path {
-        Path::Root => String::new(),
-        Path::Seq { parent, index } => format!("{}[{index}]", field(parent)),
-        Path::Map { parent: Path::Root, key } => key.clone(),
-        Path::Map { parent, key } => format!("{}.{key}", field(parent)),
-        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => field(parent),
     }
 }

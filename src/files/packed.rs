@@ -3,11 +3,11 @@
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::value::{RawValue, to_raw_value};
-use wattplan_planner::model::Time;
-
-use super::documents::decode;
 use wattplan_api::Invalid;
 use wattplan_cache::convert;
+use wattplan_model::Time;
+
+use super::documents::decode;
 
 #[derive(Clone, Debug)]
 pub struct PackedPod {

@@ -4,14 +4,17 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::Resource;
+use kube::core::DeserializeGuard;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
-use wattplan_planner::model::{Job, Name, Node, Resident, Snapshot, Stage, Time};
+use wattplan_api::{Deadline, EnergyJob, Invalid, MAX_TASKS, StageKind};
+use wattplan_cache::convert::{Profiles, TaskRef};
+use wattplan_cache::{Cache, Key, Store, convert};
+use wattplan_model::{Progress, Time, Usage};
+use wattplan_planner::Snapshot;
 
-use super::usage::Samples;
+use super::usage::samples;
 use super::{Error, Objects, Sourced};
-use wattplan_api::{Deadline, EnergyJob, Invalid, MAX_TASKS};
-use wattplan_cache::convert::{self, Catalog, Pod, Profiles, TaskRef};
 
 /// A line of a file can stand for 100,000 tasks, and each takes memory.
 const MAX_TASKS_IN_ALL: u32 = 2_000_000;
@@ -55,75 +58,76 @@ impl Objects {
         whole(self.convert(now, Jobs::Whole))
     }
 
+    /// A warning for each profile that selects none of the nodes, which is most often a slip in a label.
+    pub fn unmatched_profiles(&self, snapshot: &Snapshot) -> impl Iterator<Item = String> {
+        let profiles =
+            self.profiles.iter().filter_map(|sourced| Some((sourced, convert::profile(&sourced.object).ok()?)));
+        let unmatched =
+            profiles.filter(|(_, profile)| !snapshot.nodes.iter().any(|node| profile.selector.matches(&node.labels)));
+        unmatched.map(|(sourced, _)| sourced.error(Invalid::new("spec.nodeSelector", "matches no node")).to_string())
+    }
+
     /// The valid profiles.
     pub fn node_profiles(&self) -> Profiles {
         objects(&self.profiles).filter_map(|profile| convert::profile(profile).ok()).collect()
     }
 
     fn convert(&self, now: Time, extent: Jobs) -> (Snapshot, Vec<Error>) {
-        let mut faults = Vec::new();
-        let mut catalog = Catalog::default();
-        objects(&self.priority_classes).for_each(|class| catalog.set_priority_class(class));
-        objects(&self.claims).for_each(|claim| catalog.set_claim(claim));
-        objects(&self.batch_jobs).for_each(|job| catalog.set_batch_job(job));
-        for volume in &self.volumes {
-            faults.extend(catalog.set_volume(&volume.object).err().map(|fault| volume.error(fault)));
-        }
-        let profiles = valid(&self.profiles, &mut faults, convert::profile).into_iter().collect();
-        let mut nodes = valid(&self.nodes, &mut faults, |node| convert::node(node, &profiles));
-        let mut pods = valid(&self.pods, &mut faults, |pod| convert::pod(&pod.unpack()?, &catalog));
-        let mut jobs = valid(self.jobs_to_plan(extent, &mut faults), &mut faults, |job| {
-            Ok((convert::job(job, &catalog, now)?, job))
+        let mut load = Load { cache: Cache::default(), faults: Vec::new(), now };
+        self.store_all_but_work(&mut load);
+        let Load { mut cache, mut faults, .. } = load;
+        let jobs = valid(self.jobs_to_plan(extent, &mut faults), &mut faults, |job| {
+            Ok((Arc::new(convert::job(job, cache.catalog(), now)?), job))
         });
-        // A sample holds the use of jobs that a replay runs again.
-        let samples = if extent == Jobs::Whole { Samples::default() } else { Samples::of(self, now) };
-        let movable = jobs.iter().filter(|_| samples.exist());
-        let whole_jobs: FxHashMap<&str, Job> =
-            movable.filter_map(|(model, job)| Some((job.metadata.uid.as_deref()?, model.clone()))).collect();
-        match extent {
-            Jobs::Whole => pods.retain(|pod| pod.task.is_none()),
-            Jobs::Remaining => strike_progress(&mut jobs, &pods),
+        for (workload, job) in jobs.iter().filter(|(_, job)| job.metadata.uid.is_some()) {
+            cache.set_workload(&convert::uid(&job.metadata), Some(workload.clone()), [], now);
         }
-
-        let node_ids: FxHashMap<Name, usize> = nodes.iter().map(|node| node.name.clone()).zip(0..).collect();
-        let uids = jobs.iter().map(|&(_, job)| job.metadata.uid.as_deref());
-        let job_ids: FxHashMap<&str, usize> = uids.zip(0..).filter_map(|(uid, id)| Some((uid?, id))).collect();
-        let mut pending = Vec::new();
-        for pod in pods.iter().filter(|pod| !pod.ended) {
-            let task = pod.task.as_ref().and_then(|task| {
-                let (job, _) = &mut jobs[*job_ids.get(&*task.job)?];
-                Some((job.deadline, job.stages.iter_mut().find(|stage| stage.kind == task.stage)?))
-            });
-            let (deadline, mut stage) = task.unzip();
-            stage.iter_mut().for_each(|stage| stage.active += 1);
-            if let Some(&id) = pod.node.as_ref().and_then(|node| node_ids.get(node)) {
-                let mut resident = settle(pod, &nodes[id], stage, now);
-                samples.measure_pod(&mut resident, &nodes[id]);
-                pod.mobilise(&mut resident, &catalog, pod.task.as_ref().and_then(|task| whole_jobs.get(&*task.job)));
-                nodes[id].residents.push(resident);
-            } else if pod.is_pending() {
-                let mut work = pod.pending(&catalog, now);
-                (work.task, work.deadline) = (stage.map(|stage| stage.estimate.clone()), deadline.flatten());
-                pending.push(work);
+        let pods = valid(&self.pods, &mut faults, |pod| convert::pod(&pod.unpack()?, cache.catalog()));
+        let uids: FxHashSet<&str> = jobs.iter().filter_map(|(_, job)| job.metadata.uid.as_deref()).collect();
+        // The pod of each task that has one, or `None` if that has succeeded.
+        let mut tasks = FxHashMap::<TaskRef, Option<Key>>::default();
+        for mut pod in pods {
+            if let Some(task) = pod.task.clone().filter(|_| pod.succeeded || !pod.ended) {
+                let known = tasks.entry(task).or_insert(Some(pod.key()));
+                known.take_if(|_| pod.succeeded);
             }
+            pod.task.take_if(|task| !uids.contains(&*task.job) && extent == Jobs::Remaining);
+            cache.put_pod(&pod.key(), &pod.uid.clone(), Some(pod), None, now);
         }
-
-        nodes.iter_mut().for_each(|node| samples.measure_node(node));
-
-        let namespaces =
-            objects(&self.namespaces).map(|space| (convert::name(&space.metadata), convert::labels(&space.metadata)));
-        let snapshot = Snapshot {
-            now,
-            nodes: nodes.into_iter().map(Arc::new).collect(),
-            jobs: jobs.into_iter().map(|(job, _)| job).collect(),
-            pods: pending,
-            namespaces: Arc::new(namespaces.collect()),
-            disruption_budgets: objects(&self.disruption_budgets).map(convert::disruption_budget).collect(),
-            // A replay admits every pod.
-            quotas: objects(&self.quotas).filter(|_| extent == Jobs::Remaining).map(convert::quota).collect(),
-            ..Snapshot::default()
+        cache.measure_as_steady(now);
+        let snapshot = match extent {
+            Jobs::Whole => before_any_job(
+                cache.snapshot(now, jobs.iter().map(|(workload, _)| (**workload).clone()).collect()),
+                &tasks,
+            ),
+            Jobs::Remaining => {
+                let remaining = jobs.iter().map(|(workload, job)| {
+                    let uid = convert::uid(&job.metadata);
+                    workload.remaining(|set, task| {
+                        match tasks.get(&TaskRef { job: uid.clone(), stage: StageKind::ALL[set], index: task.index }) {
+                            Some(Some(pod)) => cache.progress(task, pod, now),
+                            None if !convert::has_succeeded(job, set, task.index) => Progress::Waiting(task.clone()),
+                            _ => Progress::Done,
+                        }
+                    })
+                });
+                let mut snapshot = cache.snapshot(now, remaining.collect());
+                cache.prepare_for_moves(&mut snapshot, |node| node.usage != Usage::Unknown);
+                snapshot
+            }
         };
         (snapshot, faults)
+    }
+
+    fn store_all_but_work(&self, load: &mut Load) {
+        for profile in &self.profiles {
+            load.faults.extend(convert::profile(&profile.object).err().map(|fault| profile.error(fault)));
+            load.store(profile, &DeserializeGuard(Ok(profile.object.clone())));
+        }
+        load.all(&self.nodes).all(&self.csi_nodes).all(&self.namespaces).all(&self.volumes).all(&self.claims);
+        load.all(&self.priority_classes).all(&self.runtime_classes).all(&self.limit_ranges);
+        load.all(&self.quotas).all(&self.disruption_budgets).all(&self.batch_jobs);
+        load.cache.set_samples(samples(self, load.now).into());
     }
 
     fn jobs_to_plan(&self, extent: Jobs, faults: &mut Vec<Error>) -> Vec<&Sourced<EnergyJob>> {
@@ -149,27 +153,41 @@ fn is_live(job: &EnergyJob) -> bool {
     job.metadata.deletion_timestamp.is_none() && !job.status.as_ref().is_some_and(|status| status.phase.is_final())
 }
 
-/// Leaves as waiting only the tasks that have neither succeeded nor got a pod.
-fn strike_progress(jobs: &mut [(Job, &EnergyJob)], pods: &[Pod]) {
-    let taken: FxHashSet<&TaskRef> =
-        pods.iter().filter(|pod| pod.succeeded || !pod.ended).filter_map(|pod| pod.task.as_ref()).collect();
-    for (model, job) in jobs {
-        convert::strike_recorded(model, job);
-        let Some(uid) = job.metadata.uid.as_deref().map(Name::from) else { continue };
-        for Stage { kind, waiting, .. } in &mut model.stages {
-            waiting.retain(|task| !taken.contains(&TaskRef { job: uid.clone(), stage: *kind, index: task.index }));
-        }
+/// A cache that is being filled, and the faults of the objects that it has left out.
+struct Load {
+    cache: Cache,
+    faults: Vec<Error>,
+    now: Time,
+}
+
+impl Load {
+    fn all<K: Store + Resource>(&mut self, list: &[Sourced<K>]) -> &mut Self {
+        list.iter().for_each(|sourced| self.store(sourced, &sourced.object));
+        self
+    }
+
+    fn store<T: Resource, K: Store>(&mut self, source: &Sourced<T>, object: &K) {
+        let stored = K::store(&mut self.cache, &Key::of(source.object.meta()), Some(object), self.now);
+        self.faults.extend(stored.err().map(|fault| source.error(fault)));
     }
 }
 
-/// The pod on its node. Its stage learns when it should end.
-fn settle(pod: &Pod, node: &Node, stage: Option<&mut Stage>, now: Time) -> Resident {
-    let expected_end = stage.map(|stage| {
-        let end = (pod.started.unwrap_or(now) + stage.estimate.expected_on(node)).max(now);
-        stage.active_until = Some(stage.active_until.map_or(end, |until| until.max(end)));
-        end
-    });
-    pod.resident(expected_end)
+/// Takes the tasks' pods off the nodes, since a replay runs them again. The measured load that they do not explain stays.
+fn before_any_job(mut snapshot: Snapshot, tasks: &FxHashMap<TaskRef, Option<Key>>) -> Snapshot {
+    let pods: FxHashSet<&Key> = tasks.values().flatten().collect();
+    for node in snapshot.nodes.iter_mut().map(Arc::make_mut) {
+        let (tasks, others): (Vec<_>, Vec<_>) =
+            node.residents.iter().cloned().partition(|pod| pods.contains(&Key::of_resident(pod)));
+        if !tasks.is_empty() {
+            (node.residents, node.outside_load) = (others.into_iter().collect(), node.outside_load.max(0));
+        }
+        // A replay moves nothing.
+        if node.usage == Usage::Overloaded {
+            node.usage = Usage::Measured;
+        }
+    }
+    // It admits every pod.
+    Snapshot { quotas: Arc::default(), ..snapshot }
 }
 
 fn objects<T>(list: &[Sourced<T>]) -> impl Iterator<Item = &T> {

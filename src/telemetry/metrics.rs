@@ -85,14 +85,16 @@ metrics! {
     /// 1 with `--shadow`, where wattplan places nothing, and so saves nothing.
     shadow: IntGaugeVec = "shadow" [];
 
-    /// A node's power, modelled from its curve and its predicted load.
+    /// A node's power, modelled from its curve and its predicted load. It is at its off watts only while it is empty and not Ready.
     node_watts: GaugeVec = "node_modelled_watts" ["node"];
-    /// A node's predicted CPU use, over its allocatable CPU.
+    /// A node's predicted CPU use: over its capacity if that use is measured, and else over its allocatable CPU.
     node_load: GaugeVec = "node_load_ratio" ["node"];
     /// The load at which a node does the most work per joule, or the one that its profile states.
     node_optimal_load: GaugeVec = "node_optimal_load_ratio" ["node"];
     /// The load above which a node counts as overloaded.
     node_threshold: GaugeVec = "node_threshold_ratio" ["node"];
+    /// 1 for a node that work avoids for now, because it keeps rejecting or failing pods.
+    node_avoided: GaugeVec = "node_avoided" ["node"];
     /// A node's power as its meter reads it, at the `wall` or for the `cpu` alone.
     measured_watts: GaugeVec = "node_measured_watts" ["node", "scope"];
     /// Nodes, by where their load comes from: `metrics.k8s.io`, `prometheus` or `requests`.
@@ -101,12 +103,13 @@ metrics! {
     nodes: IntGaugeVec = "nodes" ["curve"];
     /// The modelled energy of all nodes.
     joules: CounterVec = "modelled_joules_total" [];
-    /// Each namespace's share of its nodes' modelled energy, by CPU. Past 500 namespaces, the rest are `(other)`.
+    /// Each namespace's share of its nodes' modelled energy, by CPU. DaemonSets get no idle power.
+    /// Past 500 namespaces, the rest are `(other)`.
     namespace_joules: CounterVec = "namespace_modelled_joules_total" ["workload_namespace"];
     /// The modelled power of all nodes, had the opted-in pods that run now been placed by the baseline: `spread`,
     /// kube-scheduler's default rule.
     baseline_watts: GaugeVec = "baseline_modelled_watts" ["baseline"];
-    /// The baseline's modelled power less the cluster's. It counts placement alone, and not the holding of work.
+    /// The baseline's modelled power less the cluster's. It counts placement alone, and only on nodes with a known curve.
     saving_watts: GaugeVec = "estimated_saving_watts" ["baseline"];
 
     /// Tasks that could start and wait, by their level in the queue: `low`, `medium`, `high` or `very-high`.
@@ -116,7 +119,7 @@ metrics! {
     waiting: IntGaugeVec = "waiting_work" ["reason"];
     /// EnergyJobs, by phase.
     jobs: IntGaugeVec = "jobs" ["phase"];
-    /// Jobs that need attention, by the condition that says why: `not-accepted` or `pods-refused`.
+    /// Jobs that need attention, by the condition that says why: `not-accepted`, `pods-refused` or `pods-stuck`.
     jobs_blocked: IntGaugeVec = "jobs_blocked" ["reason"];
     /// Jobs that succeeded by their deadline, and jobs that were unfinished at it.
     deadlines: IntCounterVec = "deadlines_total" ["outcome": "met" | "missed"];
@@ -193,8 +196,8 @@ impl Metrics {
         }
     }
 
-    /// Watts, load, optimal load and threshold.
-    pub fn node_gauges(&self) -> [&GaugeVec; 4] {
-        [&self.node_watts, &self.node_load, &self.node_optimal_load, &self.node_threshold]
+    /// Watts, load, optimal load, threshold and whether it is avoided.
+    pub fn node_gauges(&self) -> [&GaugeVec; 5] {
+        [&self.node_watts, &self.node_load, &self.node_optimal_load, &self.node_threshold, &self.node_avoided]
     }
 }

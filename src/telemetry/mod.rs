@@ -1,8 +1,7 @@
-//! Metrics and health, and the sources of usage and power.
+//! Metrics and health.
 
 mod health;
 mod metrics;
-pub mod sources;
 
 use std::sync::Arc;
 

@@ -1,5 +1,6 @@
 //! The `wattplan` binary, on files. The topics share one test binary, because linking is slow.
 
+mod cluster_rules;
 mod explain;
 mod files;
 mod generated;

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
-use wattplan_planner::forecast::PowerSamples;
-use wattplan_planner::model::PowerCurve;
+use wattplan_forecast::PowerSamples;
+use wattplan_model::PowerCurve;
 
 use crate::{column, quantile};
 

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
-use wattplan_planner::forecast::{Durations, Finished, StageKey};
-use wattplan_planner::model::{Estimate, Seconds, Time};
+use wattplan_forecast::{Durations, Finished, SetKey};
+use wattplan_model::{Estimate, Seconds, Time};
 use wattplan_sim::swf::{Record, Trace};
 
 use crate::quantile;
@@ -67,13 +67,13 @@ fn replay(records: &[Record], waits: &HashMap<u64, Seconds>) -> Vec<Trial> {
     let (mut busy, mut load_at_start, mut last) = (0.0, HashMap::new(), HashMap::new());
     for (_, starts, job) in events {
         let (kind, took) = (format!("{:?}", job.class), job.run_time);
-        let key = StageKey { kind: &kind, job: job.number, stated: job.requested_time };
+        let key = SetKey { kind: &kind, workload: job.number, stated: job.requested_time };
         if starts {
             busy += f64::from(job.processors);
             load_at_start.insert(job.number, busy);
             let estimate = Estimate { stated: key.stated, learned: durations.learned(key) };
             let requested = key.stated.unwrap_or_default();
-            let unaided = durations.learned(StageKey { stated: None, ..key }).map_or(requested, |it| it.expected);
+            let unaided = durations.learned(SetKey { stated: None, ..key }).map_or(requested, |it| it.expected);
             let (past, past_load) = last.get(&job.class).copied().unwrap_or((requested, busy));
             let guesses = [requested, past * busy / past_load, past, estimate.expected(), unaided];
             trials.push(Trial { took, guesses, safe: estimate.safe() });

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
-use wattplan_planner::forecast::{Alarm, Gauge, Overload, Rises, Sample, hour_of_day};
-use wattplan_planner::model::*;
-use wattplan_planner::{Outcome, Policy, Rebalance, Solver, Stop, Work, cycle};
+use wattplan_forecast::{Alarm, Overload, Rises, Sample, UsageTracker, hour_of_day};
+use wattplan_model::*;
+use wattplan_planner::{Outcome, Policy, Rebalance, Snapshot, Solver, Stop, Work, cycle};
 
 const NODES: usize = 20;
 const CPU: Millicores = 16_000;
@@ -76,7 +76,7 @@ struct World<'a> {
     threshold: Threshold,
     snapshot: Snapshot,
     /// For each node, where in the trace it starts, and what has been learned of it.
-    watched: Vec<(Time, Gauge, Rises)>,
+    watched: Vec<(Time, UsageTracker, Rises)>,
     rng: Xoshiro256PlusPlus,
     pods: u32,
 }
@@ -90,7 +90,8 @@ impl<'a> World<'a> {
             let room = Resources { pods: 110, ..Resources::pod(CPU, 0) };
             Arc::new(Node::new(format!("n{id}"), room, Arc::new(Profile::new(curve, None))))
         };
-        let phase = |_| (rng.random_range(0.0..trace.len() as f64 * TRACE_STEP), Gauge::default(), Rises::default());
+        let phase =
+            |_| (rng.random_range(0.0..trace.len() as f64 * TRACE_STEP), UsageTracker::default(), Rises::default());
         let watched = (0..NODES).map(phase).collect();
         let snapshot = Snapshot { nodes: (0..NODES).map(node).collect(), ..Snapshot::default() };
         let policy = Policy { rebalance, solver: Solver::Greedy, ..Policy::default() };
@@ -101,10 +102,10 @@ impl<'a> World<'a> {
     }
 
     /// A replica of the workload, or else a task.
-    fn submit(&mut self, cpu: Millicores, workload: Option<Name>) {
+    fn submit(&mut self, cpu: Millicores, replica_of: Option<Name>) {
         self.pods += 1;
-        let task = workload.is_none().then(|| Estimate::stated(self.rng.random_range(TASK_HOURS) * HOUR));
-        let spec = Arc::new(PodSpec { requests: Resources::pod(cpu, 0), workload, ..PodSpec::default() });
+        let task = replica_of.is_none().then(|| Estimate::stated(self.rng.random_range(TASK_HOURS) * HOUR));
+        let spec = Arc::new(PodSpec { requests: Resources::pod(cpu, 0), replica_of, ..PodSpec::default() });
         self.snapshot.pods.push(PendingPod { task, ..PendingPod::new(self.pods.to_string(), spec, self.snapshot.now) });
     }
 
@@ -168,7 +169,7 @@ impl<'a> World<'a> {
         }
         for planned in plan.moves {
             let (log, pod) = (Arc::make_mut(&mut self.snapshot.moves), &planned.pod);
-            log.begin(&planned, &before, &limits);
+            log.begin(&planned, &before.nodes, before.now, &limits);
             log.end(&pod.owner().expect("it was moved"), Outcome::Arrived, before.now, &limits);
             Arc::make_mut(&mut self.snapshot.nodes[planned.from]).residents.remove("", &pod.name);
             score.evictions += 1.0;
@@ -190,7 +191,9 @@ impl<'a> World<'a> {
             let (job, spec, locality) = (name.clone(), spec.clone(), Locality::Required);
             (
                 role,
-                Mobility::Task(RunningTask { job, spec, data: None, locality, estimate, due: None, restarts }.into()),
+                Mobility::Task(
+                    RunningTask { workload: job, spec, data: None, locality, estimate, due: None, restarts }.into(),
+                ),
             )
         });
         let pod = Resident {

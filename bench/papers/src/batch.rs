@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use wattplan_planner::model::{
-    self, Estimate, Job, Joules, Learned, Node, PodSpec, PowerCurve, Profile, Resources, Seconds, Snapshot, Stage,
-    StageKind, Time, Watts,
+use wattplan_model as model;
+use wattplan_model::{
+    Estimate, Joules, Learned, Node, PodSet, PodSpec, PowerCurve, Profile, Resources, Seconds, Time, Watts, Workload,
 };
-use wattplan_planner::{Objective, Policy, Queue, Solver, Stop, Tuning, Work, assign};
+use wattplan_planner::{Objective, Policy, Queue, Snapshot, Solver, Stop, Tuning, Work, assign};
 use wattplan_sim::{Scenario, Scheduler, Submission, replay};
 
 #[derive(Clone)]
@@ -109,7 +109,7 @@ impl Batch {
     pub fn assigned(&self, policy: &Policy, seed: u64, stop: Stop, tuning: &Tuning) -> Outcome {
         let pairs = assign(&self.snapshot(), policy, seed, stop, tuning).into_iter();
         self.back_to_back(pairs.map(|(work, machine)| match work {
-            Work::Task { job, .. } => (job, machine),
+            Work::Task { workload: job, .. } => (job, machine),
             Work::Pod { .. } => unreachable!("a batch has no pods"),
         }))
     }
@@ -117,11 +117,11 @@ impl Batch {
     /// The planner decides cycle by cycle, as on a cluster. Times must follow from speeds.
     pub fn replayed(&self, policy: &Policy, seed: u64) -> anyhow::Result<Outcome> {
         let mut cluster = self.snapshot();
-        let submission = |job| Submission { job, duration_factor: 1.0, kinds: vec!["task".into()] };
-        let submissions = cluster.jobs.drain(..).map(submission).collect();
+        let submission = |workload| Submission { workload, duration_factor: 1.0, kinds: vec!["task".into()] };
+        let submissions = cluster.workloads.drain(..).map(submission).collect();
         let planner = Scheduler::Planner { policy, seed, stop: &|| Stop::QUICK };
         let schedule = replay(&Scenario::new(cluster, submissions)?, planner, |_| ())?;
-        Ok(self.outcome(schedule.runs.iter().map(|run| (run.job, run.stay.node, run.stay.end))))
+        Ok(self.outcome(schedule.runs.iter().map(|run| (run.workload, run.stay.node, run.stay.end))))
     }
 
     /// Each machine runs its tasks in the order given, with no pause.
@@ -165,17 +165,17 @@ impl Batch {
                 Learned { expected: task.length, upper: task.length, on_node: Some(Arc::new(on_node)) }
             });
             let estimate = Estimate { stated: Some(task.length), learned };
-            let stage = Stage::new(StageKind::Map, spec.clone(), estimate, vec![model::Task::new(0, None)]);
-            Job { deadline: task.deadline, ..job(id, vec![stage]) }
+            let stage = PodSet::new("map", spec.clone(), estimate, vec![model::Task::new(0, None)]);
+            Workload { deadline: task.deadline, ..job(id, vec![stage]) }
         };
-        Snapshot { jobs: self.tasks.iter().enumerate().map(job).collect(), nodes, ..Snapshot::default() }
+        Snapshot { workloads: self.tasks.iter().enumerate().map(job).collect(), nodes, ..Snapshot::default() }
     }
 }
 
 /// Created at time 0, with no deadline.
-pub fn job(id: usize, stages: Vec<Stage>) -> Job {
+pub fn job(id: usize, pod_sets: Vec<PodSet>) -> Workload {
     let (namespace, name) = (Default::default(), format!("job-{id}").into());
-    Job { namespace, name, created: 0.0, deadline: None, suspended: false, parallelism: None, stages }
+    Workload { namespace, name, created: 0.0, deadline: None, suspended: false, parallelism: None, pod_sets }
 }
 
 #[cfg(test)]

@@ -1,12 +1,12 @@
 //! "A Cluster Based Job Scheduling Algorithm for Grid Computing".
 
 use anyhow::Result;
-use wattplan_planner::queue::chs_clusters;
+use wattplan_planner::papers::chs_clusters;
 use wattplan_sim::swf::{Record, Trace};
 
-use crate::first;
 use crate::table::{heading, row, section};
-use crate::time_slices::{self, Process};
+use crate::time_slices::Process;
+use crate::{first, time_slices};
 
 const JOBS: [usize; 2] = [19_000, 38_000];
 const CPUS: [usize; 5] = [8, 16, 32, 64, 128];

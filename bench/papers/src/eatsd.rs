@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use rand::{RngExt, SeedableRng};
-use wattplan_planner::model::{Joules, Seconds};
+use wattplan_model::{Joules, Seconds};
 use wattplan_planner::{Policy, Queue, Solver, Stop, Tuning};
 
 use crate::Rng;

@@ -5,11 +5,10 @@ use std::time::{Duration, Instant};
 
 use rand::seq::index::sample;
 use rand::{RngExt, SeedableRng};
-use wattplan_planner::model::{
-    Data, Estimate, Millicores, Node, NodeId, PodSpec, PowerCurve, Profile, Resident, Resources, Role, Snapshot, Stage,
-    StageKind, Task,
+use wattplan_model::{
+    Data, Estimate, Millicores, Node, NodeId, PodSet, PodSpec, PowerCurve, Profile, Resident, Resources, Role, Task,
 };
-use wattplan_planner::{Objective, Plan, Policy, Solver, Stop, Work, assign, cycle, one_at_a_time};
+use wattplan_planner::{Objective, Plan, Policy, Snapshot, Solver, Stop, Work, assign, cycle, one_at_a_time};
 
 use crate::batch::job;
 use crate::table::{heading, row, section};
@@ -74,14 +73,14 @@ fn experiment(requests: [[Millicores; 2]; 2]) -> Snapshot {
         (1..=SERVERS).map(|number| Arc::new(server(number, spec(starting_load(number, rng))))).collect();
     let mut stage = |kind, size: u32, cpu| {
         let mut replicas = || sample(rng, SERVERS, REPLICAS).iter().map(|id| nodes[id].name.clone()).collect();
-        let task = |index| Task::new(index, (kind == StageKind::Map).then(|| Arc::new(Data::Nodes(replicas()))));
-        Stage::new(kind, spec(cpu), Estimate::default(), (0..size).map(task).collect())
+        let task = |index| Task::new(index, (kind == "map").then(|| Arc::new(Data::Nodes(replicas()))));
+        PodSet::new(kind, spec(cpu), Estimate::default(), (0..size).map(task).collect())
     };
     let jobs = (0..JOBS.len()).map(|id| {
         let ([maps, reduces], [map_cpu, reduce_cpu]) = (JOBS[id], requests[id]);
-        job(id, vec![stage(StageKind::Map, maps, map_cpu), stage(StageKind::Reduce, reduces, reduce_cpu)])
+        job(id, vec![stage("map", maps, map_cpu), stage("reduce", reduces, reduce_cpu).after(0)])
     });
-    Snapshot { jobs: jobs.collect(), nodes, ..Snapshot::default() }
+    Snapshot { workloads: jobs.collect(), nodes, ..Snapshot::default() }
 }
 
 fn starting_load(server: usize, rng: &mut Rng) -> Millicores {
@@ -113,8 +112,8 @@ fn distance(snapshot: &Snapshot, placed: &[(Work, NodeId)]) -> f64 {
 
 /// At the best, every server lies equally far from its optimal point, unless it starts further up or is full.
 fn bound(snapshot: &Snapshot) -> f64 {
-    let stages = snapshot.jobs.iter().flat_map(|job| &job.stages);
-    let work = stages.map(|stage| f64::from(stage.size) * stage.load as f64).sum::<f64>() / SERVER as f64;
+    let pod_sets = snapshot.workloads.iter().flat_map(|job| &job.pod_sets);
+    let work = pod_sets.map(|stage| f64::from(stage.size) * stage.load as f64).sum::<f64>() / SERVER as f64;
     let load = |node: &Node, offset: f64| (node.profile.optimal_point() + offset).clamp(node.load(), 1.0);
     let (mut low, mut high) = (-1.0, 1.0);
     while high - low > 1e-12 {

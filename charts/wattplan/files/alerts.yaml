@@ -69,16 +69,28 @@ groups:
             Look for `cannot` in the leader's log, which has the API server's answer; for bind, in the pod's Events. The
             usual causes are a webhook that is down, and a namespace that was taken out of the value `namespaces`.
 
+      - alert: WattplanNodeAvoided
+        # A node that stays bad is tried again now and then.
+        expr: max by (cluster, node) (max_over_time(wattplan_node_avoided[10m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A node keeps rejecting or failing pods.
+          description: wattplan has been keeping work off {{ $labels.node }} for half an hour.
+          runbook: >-
+            Read the node's Events and its kubelet's log, and the logs of the tasks that failed there. Cordon the node
+            until it is mended.
+
       - alert: WattplanJobsBlocked
         expr: max by (cluster, reason) (wattplan_jobs_blocked) > 0
         for: 30m
-        labels: {severity: info}
+        labels: {severity: warning}
         annotations:
           summary: Some EnergyJob cannot start its tasks.
           description: "Jobs that are {{ $labels.reason }}: {{ $value }}."
           runbook: >-
-            Find them with `kubectl get ejob -A -o wide`. A job's Accepted or PodsRefused condition gives the cause,
-            such as a quota, an admission rule or a mistake in its template.
+            Find them with `kubectl get ejob -A -o wide`. A job's Accepted, PodsRefused or PodsStuck condition gives the
+            cause, such as a quota, an admission rule, an image or a mistake in its template.
 
       - alert: WattplanExtenderSlow
         expr: histogram_quantile(0.99, sum by (cluster, verb, le) (rate(wattplan_extender_duration_seconds_bucket[5m]))) > 1
@@ -131,7 +143,7 @@ groups:
         expr: >-
           count by (cluster) (count_over_time((max by (cluster, node) (wattplan_node_load_ratio)
           > max by (cluster, node) (wattplan_node_threshold_ratio))[30m:1m]) >= 30)
-        labels: {severity: info}
+        labels: {severity: warning}
         annotations:
           summary: Nodes stay over their overload threshold.
           description: "Nodes over it for half an hour: {{ $value }}. That is expected while the cluster is full."

@@ -68,10 +68,10 @@ livenessProbe:
   httpGet:
     path: /healthz
     port: 8080
-  periodSeconds: 5
-  timeoutSeconds: 4
-  failureThreshold: 3
-  terminationGracePeriodSeconds: 5
+  periodSeconds: 3
+  timeoutSeconds: 3
+  failureThreshold: 4
+  terminationGracePeriodSeconds: 2
 {{- end }}
 
 {{- define "wattplan.subjects" -}}

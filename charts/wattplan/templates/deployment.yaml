@@ -1,5 +1,15 @@
 {{- $prometheus := .Values.prometheus }}
-{{- $credentials := or $prometheus.tokenSecret.name $prometheus.caConfigMap.name -}}
+{{- $credentials := or $prometheus.tokenSecret.name $prometheus.caConfigMap.name }}
+{{- if and (or $credentials $prometheus.powerSource) (not $prometheus.url) }}
+{{- fail "prometheus.tokenSecret, prometheus.caConfigMap and prometheus.powerSource need prometheus.url" }}
+{{- end }}
+{{- if and $prometheus.tokenSecret.name (regexMatch "^https?://[^/]*@" $prometheus.url) }}
+{{- fail "give Prometheus either a user in prometheus.url or prometheus.tokenSecret" }}
+{{- end }}
+{{- /* They may hold filters that wattplan does not know. */}}
+{{- if and .Values.directStart (or .Values.scheduler.config.profiles .Values.scheduler.config.extenders) }}
+{{- fail "directStart would pass by scheduler.config's profiles and extenders" }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -56,18 +66,11 @@ spec:
             {{- if .Values.directStart }}
             - --direct-start
             {{- end }}
-            {{- /* They may hold filters that wattplan does not know. */}}
-            {{- if or .Values.scheduler.config.profiles .Values.scheduler.config.extenders }}
-            {{- if .Values.directStart }}
-            {{- fail "directStart would pass by scheduler.config's profiles and extenders" }}
-            {{- end }}
-            - --offered-nodes-only
-            {{- end }}
             {{- if .Values.shadow }}
             - --shadow
             {{- end }}
             {{- with .Values.namespaces }}
-            - --namespaces={{ join "," . }}
+            - {{ print "--namespaces=" (join "," .) | quote }}
             {{- end }}
             {{- with $prometheus.url }}
             - {{ print "--prometheus-url=" . | quote }}

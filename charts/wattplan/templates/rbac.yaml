@@ -12,7 +12,7 @@ metadata:
     {{- include "wattplan.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, resourcequotas]
+    resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, resourcequotas]
     verbs: [list, watch]
   - apiGroups: [batch]
     resources: [jobs]
@@ -22,6 +22,12 @@ rules:
     verbs: [list, watch]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
     verbs: [list, watch]
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]

@@ -1,10 +1,10 @@
 #![expect(clippy::duplicated_attributes, reason = "printer columns share types")]
 
+use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use wattplan_planner::model::StageKind;
 
 use super::{Deadline, Duration, EnergyJobStatus, PodTemplate};
 
@@ -142,6 +142,31 @@ pub struct ReduceStage {
     pub template: PodTemplate,
 }
 
+/// A stage's number is its place among its job's stages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum StageKind {
+    Map,
+    Reduce,
+}
+
+impl StageKind {
+    pub const ALL: [Self; 2] = [Self::Map, Self::Reduce];
+
+    pub fn as_str(self) -> &'static str {
+        ["map", "reduce"][self as usize]
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.as_str() == name)
+    }
+}
+
+impl std::fmt::Display for StageKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
 /// What both stages have.
 #[derive(Clone, Copy, Debug)]
 pub struct StageSpec<'a> {
@@ -160,6 +185,16 @@ impl<'a> StageSpec<'a> {
 }
 
 impl EnergyJobSpec {
+    /// The paths of the templates' fields that this build does not know. Each is a slip, or else newer than the build.
+    pub fn unknown_fields(&self) -> Vec<String> {
+        let of_stage = |stage: StageSpec| {
+            let (_, fields) = crate::noting_unknown::<PodTemplateSpec>(&stage.template.0);
+            let kind = stage.kind;
+            fields.into_iter().map(move |field| format!("spec.{kind}.template.{field}"))
+        };
+        self.stages().flat_map(of_stage).collect()
+    }
+
     /// The map stage, then the reduce stage if there is one.
     pub fn stages(&self) -> impl Iterator<Item = StageSpec<'_>> {
         let MapStage { tasks, estimated_duration, ref template, .. } = self.map;

@@ -1,9 +1,9 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use wattplan_planner::model::StageKind;
 
 use super::IndexSet;
+use crate::StageKind;
 
 /// How the job fares. Only wattplan writes this.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

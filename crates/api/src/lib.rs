@@ -3,6 +3,7 @@
 //! Watch them as `kube::core::DeserializeGuard<_>`, so that one malformed object does not end the watch.
 
 mod crds;
+mod decode;
 mod index_set;
 mod job;
 mod job_status;
@@ -14,6 +15,7 @@ mod template;
 mod time;
 
 pub use crds::{crd_yaml, crds};
+pub use decode::noting_unknown;
 pub use index_set::IndexSet;
 pub use job::*;
 pub use job_status::*;

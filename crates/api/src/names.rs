@@ -40,6 +40,10 @@ pub mod condition {
     pub const FAILED: &str = "Failed";
     /// The API server would not create a task's pod.
     pub const PODS_REFUSED: &str = "PodsRefused";
+    /// Something keeps a task from running: its image, a volume, its binding, or that it fits no node.
+    pub const PODS_STUCK: &str = "PodsStuck";
+    /// A template has a field that the API server drops.
+    pub const UNKNOWN_FIELDS: &str = "UnknownFields";
     pub const DEADLINE_AT_RISK: &str = "DeadlineAtRisk";
     pub const DEADLINE_MISSED: &str = "DeadlineMissed";
     /// On a profile: it applies to some node.

@@ -1,7 +1,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use wattplan_planner::model::{CurveError, PowerCurve};
+use wattplan_model::{CurveError, PowerCurve};
 
 use super::PowerPoint;
 

@@ -1,6 +1,41 @@
 //! From Kubernetes objects to a snapshot of the cluster, with no I/O.
+//!
+//! The operator's watches and the files of `plan`, `explain` and `simulate` all [`Store`] their objects in a
+//! [`Cache`], so they cannot disagree about one cluster. [`convert`] reads one object at a time.
 
+mod cache;
 pub mod convert;
+mod key;
+mod moves;
+mod nodes;
+mod pods;
+mod reservations;
+mod samples;
+mod store;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+pub use self::cache::{Cache, Changes, NodeReport};
+pub use self::key::{Key, Scope};
+pub use self::moves::MoveTarget;
+pub use self::nodes::{Nodes, Version};
+pub use self::reservations::{Reservation, Reservations};
+pub use self::samples::Samples;
+pub use self::store::Store;
+pub use self::view::{Answer, LEAST_SAMPLE, View, can_go_unplanned};
+
+/// Sets an entry, or removes it.
+fn put<K: Eq + Hash, V>(map: &mut FxHashMap<K, V>, key: K, value: Option<V>) -> Option<V> {
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    }
+}
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

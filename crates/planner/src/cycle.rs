@@ -1,73 +1,174 @@
-//! One cycle: queue, construct, search, check.
+//! One cycle: when work starts, where it runs, and what moves.
 
-use crate::batch::Batch;
-use crate::draft::Draft;
-use crate::model::{NodeId, Snapshot};
-use crate::placement::State;
-use crate::queue::{Lineup, Weights};
-use crate::rebalance::rebalance;
-use crate::timing::{Demand, Timing};
-use crate::{Objective, Plan, Policy, SearchReport, Stop, Tuning, Work, check, search, verdict};
+use wattplan_model::{NodeId, Seconds};
 
-/// What one cycle tells the next: recent demand and the queue's tuned weights. Losing it costs only a little energy.
-#[derive(Clone, Debug, Default)]
-pub struct Memory {
-    demand: Demand,
-    weights: Weights,
-}
+use crate::check::check;
+use crate::disruption::rebalance;
+use crate::greedy::GreedyPlacer;
+use crate::papers::{Chs, Eatsd, EnergyGa, PermutationGa, Swarm};
+use crate::placement::PlacementState;
+use crate::plan::{Plan, SearchReport};
+use crate::policy::{Objective, Policy, Queue, Solver, Stop};
+use crate::problem::Problem;
+use crate::queue::{LowestFirst, QueueOrder, QueuedWork};
+use crate::schedule::Schedule;
+use crate::search::{Improver, Tuning};
+use crate::snapshot::{Memory, Snapshot, Work};
+use crate::{decisions, search};
+
+/// After this many violations in one plan, all that follows the next is dropped unchecked.
+const MOST_VIOLATIONS: usize = 16;
+/// How soon a plan from which something was dropped is made again.
+const REPLAN_DELAY: Seconds = 1.0;
 
 /// Plans one cycle. The plan has passed [`check`].
 pub fn cycle(snapshot: &Snapshot, policy: &Policy, seed: u64, stop: Stop) -> Plan {
-    let (batch, mut timing, lineup, memory) = prepare(snapshot, policy, seed);
-    let (mut draft, search) = place(&batch, &mut timing, &lineup, policy, seed, stop, &Tuning::default());
+    let mut cycle = Cycle::new(snapshot, policy, seed);
+    let (problem, mut schedule) = cycle.schedule();
+    let queued = cycle.queue(&problem, &schedule);
+    let (mut placer, search) = cycle.place(&problem, &mut schedule, &queued, stop, &Tuning::default());
     if policy.objective == Objective::Makespan {
-        draft = draft.in_turn(&lineup);
+        placer = placer.in_turn(&queued);
     }
-    let mut plan = Plan { search, memory, ..verdict::write(snapshot, policy, &mut draft, &timing, &lineup) };
+    let mut plan =
+        Plan { search, memory: cycle.memory, ..decisions::write(snapshot, policy, &mut placer, &schedule, &queued) };
     (plan.moves, plan.refused) = rebalance(snapshot, policy, &plan.placements, seed);
-    if let Err(violation) = check(snapshot, policy, &plan) {
-        plan.placements.truncate(violation.placement);
-        plan.moves.clear();
-        plan.violation = Some(violation);
-    }
+    drop_violations(snapshot, policy, &mut plan);
     plan
 }
 
 /// The node that `cycle`'s search gives each piece of work. Under `makespan` that is all waiting work,
 /// most of which must wait its turn there.
 pub fn assign(snapshot: &Snapshot, policy: &Policy, seed: u64, stop: Stop, tuning: &Tuning) -> Vec<(Work, NodeId)> {
-    let (batch, mut timing, lineup, _) = prepare(snapshot, policy, seed);
-    let (draft, _) = place(&batch, &mut timing, &lineup, policy, seed, stop, tuning);
-    draft.order.iter().map(|&item| (batch.items[item].work, batch.host(draft.state.host_of(item)).id)).collect()
+    let mut cycle = Cycle::new(snapshot, policy, seed);
+    let (problem, mut schedule) = cycle.schedule();
+    let queued = cycle.queue(&problem, &schedule);
+    let (placer, _) = cycle.place(&problem, &mut schedule, &queued, stop, tuning);
+    placer.order.iter().map(|&item| (problem.items[item].work, problem.host(placer.state.host_of(item)).id)).collect()
 }
 
-/// When: how long each piece of work may wait, and in what order it is served.
-fn prepare<'a>(snapshot: &'a Snapshot, policy: &Policy, seed: u64) -> (Batch<'a>, Timing, Lineup, Memory) {
-    let mut memory = snapshot.memory.clone();
-    memory.demand.observe(snapshot);
-    let mut batch = Batch::new(snapshot, policy.objective, policy.all_at_once);
-    let holds = policy.hold && !policy.all_at_once && policy.objective == Objective::Energy;
-    let timing = Timing::new(&mut batch, snapshot, holds.then(|| memory.demand.rate()));
-    let lineup = Lineup::new(&batch, &timing, policy.queue, &mut memory.weights, seed);
-    (batch, timing, lineup, memory)
-}
-
-/// Where: the constructive plan, improved by search.
-fn place<'a>(
-    batch: &'a Batch,
-    timing: &mut Timing,
-    lineup: &Lineup,
-    policy: &Policy,
+struct Cycle<'a> {
+    snapshot: &'a Snapshot,
+    policy: &'a Policy,
     seed: u64,
-    stop: Stop,
-    tuning: &Tuning,
-) -> (Draft<'a>, SearchReport) {
-    let state = if policy.objective == Objective::Makespan { State::queued(batch) } else { State::new(batch) };
-    let mut draft = Draft::new(state);
-    draft.start_due(lineup, timing);
-    let kept = draft.kept_hosts();
-    let search = search::improve(&mut draft.state, kept, policy.solver, tuning, seed, stop);
-    draft.start_leftovers(lineup, timing);
-    draft.start_cheap(timing);
-    (draft, search)
+    memory: Memory,
+}
+
+impl<'a> Cycle<'a> {
+    fn new(snapshot: &'a Snapshot, policy: &'a Policy, seed: u64) -> Self {
+        let mut memory = snapshot.memory.clone();
+        memory.demand.observe(snapshot.now, &snapshot.workloads);
+        Self { snapshot, policy, seed, memory }
+    }
+
+    /// When: how long each piece of work may wait, and what it would pay to start sooner.
+    fn schedule(&self) -> (Problem<'a>, Schedule) {
+        let &Policy { objective, hold, all_at_once, .. } = self.policy;
+        let mut problem = Problem::new(self.snapshot, objective, all_at_once);
+        let holds = hold && !all_at_once && objective == Objective::Energy;
+        let schedule = Schedule::new(&mut problem, self.snapshot, holds.then(|| self.memory.demand.rate()));
+        (problem, schedule)
+    }
+
+    /// In what order work is served.
+    fn queue(&mut self, problem: &Problem, schedule: &Schedule) -> QueuedWork {
+        let order: &mut dyn QueueOrder = match self.policy.queue {
+            Queue::Eatsd => &mut Eatsd { weights: &mut self.memory.weights, seed: self.seed },
+            Queue::Chs => &mut Chs,
+            Queue::Edf => &mut LowestFirst(|entry| entry.due),
+            Queue::Fcfs => &mut LowestFirst(|entry| -entry.waited),
+            Queue::Sjf => &mut LowestFirst(|entry| entry.burst),
+            Queue::Ljf => &mut LowestFirst(|entry| -entry.burst),
+        };
+        QueuedWork::new(problem, schedule, order)
+    }
+
+    /// Where: the greedy placement of the work that is due, improved by search, and then the held work that may start.
+    fn place<'b>(
+        &self,
+        problem: &'b Problem,
+        schedule: &mut Schedule,
+        queued: &QueuedWork,
+        stop: Stop,
+        tuning: &Tuning,
+    ) -> (GreedyPlacer<'b>, SearchReport) {
+        let mut placer = self.place_due(problem, schedule, queued);
+        let kept = placer.kept_hosts();
+        let search = search::improve(&mut placer.state, kept, improvers(self.policy.solver), tuning, self.seed, stop);
+        placer.start_leftovers(queued, schedule);
+        placer.start_cheap(schedule);
+        placer.start_on_unknown_curves(schedule);
+        if !self.memory.demand.expects_more_than(&self.snapshot.workloads) {
+            placer.start_if_nothing_will_change(schedule);
+        }
+        (placer, search)
+    }
+
+    /// Begins again without a set of which too few pods fit together, so that it keeps room from no other.
+    fn place_due<'b>(&self, problem: &'b Problem, schedule: &mut Schedule, queued: &QueuedWork) -> GreedyPlacer<'b> {
+        let mut withdrawn = vec![false; problem.groups.len()];
+        loop {
+            let is_queued = self.policy.objective == Objective::Makespan;
+            let mut placer = GreedyPlacer::new(if is_queued {
+                PlacementState::in_line(problem)
+            } else {
+                PlacementState::new(problem)
+            });
+            placer.withdrawn = withdrawn;
+            placer.start_due(queued, schedule);
+            let Some(group) = placer.incomplete_group() else { return placer };
+            withdrawn = placer.withdrawn;
+            withdrawn[group] = true;
+        }
+    }
+}
+
+fn improvers(solver: Solver) -> &'static [(Solver, &'static dyn Improver)] {
+    match solver {
+        Solver::Greedy => &[],
+        Solver::Auto => &[(Solver::Ga, &EnergyGa), (Solver::Flpso, &Swarm::Fuzzy)],
+        Solver::Ga => &[(Solver::Ga, &EnergyGa)],
+        Solver::Flpso => &[(Solver::Flpso, &Swarm::Fuzzy)],
+        Solver::Sapso => &[(Solver::Sapso, &Swarm::Annealing)],
+        Solver::PermutationGa => &[(Solver::PermutationGa, &PermutationGa)],
+    }
+}
+
+/// Drops each placement and move that breaks a rule, and has the next cycle come soon.
+fn drop_violations(snapshot: &Snapshot, policy: &Policy, plan: &mut Plan) {
+    for dropped in 0.. {
+        let Err(violation) = check(snapshot, policy, plan) else { return };
+        match violation.place.checked_sub(plan.placements.len()) {
+            Some(place) => drop(plan.moves.remove(place)),
+            None if dropped < MOST_VIOLATIONS => drop(plan.placements.remove(violation.place)),
+            None => plan.placements.truncate(violation.place),
+        }
+        plan.violation.get_or_insert(violation);
+        plan.wake_at = Some(snapshot.now + REPLAN_DELAY);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use wattplan_model::{Node, PendingPod, PodSpec, Profile, Resources};
+
+    use super::*;
+    use crate::plan::{Placement, Start};
+
+    #[test]
+    fn a_violation_costs_only_its_own_placement_and_brings_the_next_cycle_forward() {
+        let room = Resources { pods: 9, ..Resources::pod(4000, 0) };
+        let node = Arc::new(Node::new("only", room, Arc::new(Profile::generic(4000, None))));
+        let pod = |cpu| {
+            PendingPod::new("", Arc::new(PodSpec { requests: Resources::pod(cpu, 0), ..PodSpec::default() }), 0.0)
+        };
+        let snapshot = Snapshot { nodes: vec![node], pods: [1000, 5000, 1000].map(pod).into(), ..Snapshot::default() };
+        let placed = |pod| Placement { work: Work::Pod { pod }, node: 0, reason: Start::AtOnce };
+        let mut plan = Plan { placements: [0, 1, 2].map(placed).into(), ..Plan::default() };
+        drop_violations(&snapshot, &Policy::default(), &mut plan);
+        assert_eq!((plan.placements, plan.wake_at), ([0, 2].map(placed).into(), Some(1.0)));
+        assert!(plan.violation.unwrap().to_string().contains("insufficient cpu"));
+    }
 }

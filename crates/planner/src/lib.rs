@@ -1,32 +1,39 @@
 //! Decides when work starts and where it runs. Synchronous, with no I/O and no Kubernetes types.
 //!
-//! [`cycle`] turns a [`model::Snapshot`] into a [`Plan`]. It flattens the waiting work into a `batch`, finds
-//! its `timing`, orders it in a `queue`, builds a `draft`, improves that by `search`, and has it `check`ed.
-//! The draft and every search share one `placement` state, with one cost function and one set of `constraints`.
+//! [`cycle`] turns a [`Snapshot`] into a [`Plan`]. Each module imports only from those that stand before it here:
+//!
+//! - `policy`, `snapshot` and `plan` are its input and output;
+//! - `constraints`, `problem` and `placement` are the hard rules, the work in flat form, and what a placement costs;
+//! - `schedule` and `queue` decide when work starts;
+//! - `greedy` and `search` decide where, and `papers` has the queue orders and improvers that plug into them;
+//! - `outlook` and `decisions` write the result down, `disruption` adds moves, and `check` verifies it all.
 
 mod baseline;
-mod batch;
 mod check;
 mod constraints;
 mod cycle;
-mod draft;
-pub mod forecast;
-pub mod model;
+mod decisions;
+mod disruption;
+mod greedy;
 mod offer;
+mod outlook;
+pub mod papers;
 mod placement;
 mod plan;
 mod policy;
-pub mod queue;
-mod rebalance;
+mod problem;
+mod queue;
+mod schedule;
 mod search;
-mod timing;
-mod verdict;
+mod snapshot;
 
 pub use baseline::{Candidate, one_at_a_time};
-pub use check::{Violation, check};
-pub use cycle::{Memory, assign, cycle};
+pub use check::check;
+pub use cycle::{assign, cycle};
 pub use offer::Offer;
-pub use plan::{Level, NodeOutcome, Obstacle, Outlook, Placement, Plan, SearchReport, Start, Wait, Waiting, Work};
-pub use policy::{Objective, Policy, Queue, Rebalance, Solver, Stop, UnknownChoice};
-pub use rebalance::{Move, MoveLimits, MoveLog, MoveReason, Outcome, Refused};
+pub use plan::{
+    Fault, Level, NodeOutcome, Outlook, Placement, Plan, Refused, SearchReport, Start, Violation, Wait, Waiting,
+};
+pub use policy::{MoveLimits, Objective, Policy, Queue, Rebalance, Solver, Stop, UnknownChoice};
 pub use search::Tuning;
+pub use snapshot::{Memory, Move, MoveLog, MoveReason, Outcome, Snapshot, Work};

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rustc_hash::FxHashMap;
+use wattplan_model::{Labels, Millicores, Name, Node, NodeId, PendingPod, Time, dislike};
 
-use crate::Objective;
-use crate::batch::{Batch, Scene};
-use crate::constraints::dislike;
-use crate::model::{Labels, Millicores, Name, Node, NodeId, PendingPod, Time};
-use crate::placement::State;
+use crate::placement::PlacementState;
+use crate::policy::Objective;
+use crate::problem::{Cluster, Problem};
 use crate::search::Random;
 
 /// kube-scheduler waits for the answer, so no more nodes than this are priced in full.
@@ -34,15 +33,15 @@ impl Offer<'_> {
         let Self { now, nodes, namespaces, offered, following } = *self;
         let following = following.saturating_mul(offered.len() as i64) / nodes.len().max(1) as i64;
         let shortlist = (offered.len() > MOST_PRICED).then(|| self.shortlist(pod, following));
-        let scene = Scene { now, nodes, namespaces, usable: Some(shortlist.as_deref().unwrap_or(offered)) };
-        let batch = Batch::of(scene, std::slice::from_ref(pod), &[], objective, false);
-        let state = State::new(&batch);
-        let prices = batch.candidates(0).iter().filter_map(|&host| {
+        let cluster = Cluster { now, nodes, namespaces, usable: Some(shortlist.as_deref().unwrap_or(offered)) };
+        let problem = Problem::of(cluster, std::slice::from_ref(pod), &[], objective, false);
+        let state = PlacementState::new(&problem);
+        let prices = problem.candidates(0).iter().filter_map(|&host| {
             let mut cost = state.price(0, host, false)?;
             cost.objective -= state.rebate(0, host, following);
             Some((cost, host))
         });
-        prices.min_by(|a, b| a.0.order(&b.0)).map(|(_, host)| batch.host(host).id)
+        prices.min_by(|a, b| a.0.order(&b.0)).map(|(_, host)| problem.host(host).id)
     }
 
     /// The nodes that look best on their own, and a sample of the rest, where rules between pods may be met.
@@ -55,7 +54,10 @@ impl Offer<'_> {
             let least = before + pod.load;
             let shared = slope((least + following).min(ceiling).max(least));
             let has_room = node.allocatable.shortage(node.residents.requested(), &pod.spec.requests).is_none();
-            has_room.then(|| (dislike(node, &pod.spec.nodes), least > ceiling, slope(least).min(shared), id))
+            let spreads = node.profile.estimated && node.profile.power_off().is_none();
+            let price = if spreads { node.share(least) } else { slope(least).min(shared) };
+            let doubts = [node.is_avoided(&pod.spec.nodes, self.now), least > ceiling, node.profile.estimated];
+            has_room.then(|| (dislike(node, &pod.spec.nodes), doubts, price, id))
         };
         let mut looks: Vec<_> = self.offered.iter().filter_map(glance).collect();
         let half = MOST_PRICED / 2;

@@ -1,10 +1,11 @@
 //! What a cycle decides. A plan is data: its indexes refer to the snapshot that it was made from.
 
 use std::fmt;
-use std::sync::Arc;
 
-use crate::model::{Load, Millicores, Name, NodeId, PodSpec, Snapshot, Time, Watts};
-use crate::{Memory, Move, Refused, Solver, Violation};
+use wattplan_model::{Load, Name, NodeId, Obstacle, Refusal, Resident, Time, Watts};
+
+use crate::policy::Solver;
+use crate::snapshot::{Memory, Move, Snapshot, Work};
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
@@ -16,53 +17,15 @@ pub struct Plan {
     pub moves: Vec<Move>,
     /// Those that stay, though their nodes would be better off without them.
     pub refused: Vec<Refused>,
-    /// One for each of the snapshot's jobs.
+    /// One for each of the snapshot's workloads.
     pub outlooks: Vec<Outlook>,
     pub search: SearchReport,
     /// When to plan again at the latest, if nothing happens before.
     pub wake_at: Option<Time>,
-    /// A fault of wattplan's own that the checker caught. The placements from that one on were dropped.
+    /// A fault of wattplan's own that the checker caught. What broke a rule was dropped.
     pub violation: Option<Violation>,
     /// To be put in the next snapshot.
     pub memory: Memory,
-}
-
-/// A pending pod or a waiting task.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Work {
-    /// `snapshot.pods[pod]`
-    Pod { pod: usize },
-    /// `snapshot.jobs[job].stages[stage].waiting[task]`
-    Task { job: usize, stage: usize, task: usize },
-}
-
-impl Work {
-    /// `namespace/pod`, or `namespace/job/stage/index`.
-    pub fn name(self, snapshot: &Snapshot) -> String {
-        match self {
-            Self::Pod { pod } => format!("{}/{}", snapshot.pods[pod].spec.namespace, snapshot.pods[pod].name),
-            Self::Task { job, stage, task } => {
-                let job = &snapshot.jobs[job];
-                let stage = &job.stages[stage];
-                format!("{}/{}/{}/{}", job.namespace, job.name, stage.kind, stage.waiting[task].index)
-            }
-        }
-    }
-
-    pub fn spec(self, snapshot: &Snapshot) -> &Arc<PodSpec> {
-        match self {
-            Self::Pod { pod } => &snapshot.pods[pod].spec,
-            Self::Task { job, stage, .. } => &snapshot.jobs[job].stages[stage].spec,
-        }
-    }
-
-    /// Predicted CPU use.
-    pub fn load(self, snapshot: &Snapshot) -> Millicores {
-        match self {
-            Self::Pod { pod } => snapshot.pods[pod].load,
-            Self::Task { job, stage, .. } => snapshot.jobs[job].stages[stage].load,
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -72,12 +35,19 @@ pub struct Placement {
     pub reason: Start,
 }
 
+impl From<&Placement> for (Work, NodeId) {
+    fn from(placement: &Placement) -> Self {
+        (placement.work, placement.node)
+    }
+}
+
 /// Why work starts now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
     AtOnce,
     LatestStart,
     CheapRoom,
+    NoGain,
 }
 
 impl fmt::Display for Start {
@@ -85,12 +55,13 @@ impl fmt::Display for Start {
         f.write_str(match self {
             Self::AtOnce => "it may not be held, and this node suited its batch best",
             Self::LatestStart => "waiting longer would risk its deadline, and this node suited its batch best",
+            Self::NoGain => "waiting is not known to save energy, and this node suited its batch best",
             Self::CheapRoom => "this node has room at no more energy than waiting is likely to cost",
         })
     }
 }
 
-/// Work of one stage, or alike pods, that waits for one reason.
+/// Work of one set, or alike pods, that waits for one reason.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Waiting {
     pub work: Vec<Work>,
@@ -110,8 +81,10 @@ pub enum Wait {
     },
     /// Nodes have room, but it would end sooner on one that is busy now.
     BetterNodeBusy,
-    /// For the stage before it.
-    EarlierStage,
+    /// For the set of this name to be done.
+    EarlierSet(Name),
+    /// Fewer of its pods fit than must start together.
+    TooFewFit,
     Suspended,
     Parallelism,
 }
@@ -126,46 +99,10 @@ impl fmt::Display for Wait {
                 write!(f, "fits no node: {}", each.join(", "))
             }
             Self::BetterNodeBusy => f.write_str("waits for a busy node on which it will end sooner"),
-            Self::EarlierStage => f.write_str("waits for every map task to finish"),
+            Self::EarlierSet(name) => write!(f, "waits for every {name} task to finish"),
+            Self::TooFewFit => f.write_str("fewer of its pods fit than must start together"),
             Self::Suspended => f.write_str("the job is suspended"),
             Self::Parallelism => f.write_str("the job runs as many tasks as its parallelism allows"),
-        }
-    }
-}
-
-/// What keeps a pod off a node.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Obstacle {
-    NotReady,
-    Cordoned,
-    Taint(Name),
-    NodeAffinity,
-    Volume,
-    Locality,
-    Insufficient(Name),
-    HostPort,
-    PodAffinity,
-    PodAntiAffinity,
-    Spread,
-    /// The room is being kept for larger work that is ahead in the queue.
-    Kept,
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NotReady => f.write_str("not ready"),
-            Self::Cordoned => f.write_str("cordoned"),
-            Self::Taint(key) => write!(f, "untolerated taint {key}"),
-            Self::NodeAffinity => f.write_str("node selector or affinity does not match"),
-            Self::Volume => f.write_str("its volume is elsewhere"),
-            Self::Locality => f.write_str("its split is elsewhere"),
-            Self::Insufficient(resource) => write!(f, "insufficient {resource}"),
-            Self::HostPort => f.write_str("host port in use"),
-            Self::PodAffinity => f.write_str("pod affinity is not met"),
-            Self::PodAntiAffinity => f.write_str("pod anti-affinity forbids it"),
-            Self::Spread => f.write_str("topology spread forbids it"),
-            Self::Kept => f.write_str("room is kept for work ahead of it"),
         }
     }
 }
@@ -188,13 +125,15 @@ impl Level {
     }
 }
 
-/// How a job is expected to fare.
+/// How a workload is expected to fare.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Outlook {
-    /// Unknown if the job is suspended, has no estimate, or has work that no node can take.
+    /// Unknown if it is suspended, has no estimate, has outrun its estimate, or has work that no node can take.
     pub predicted_finish: Option<Time>,
     /// It is unlikely to end by its deadline.
     pub at_risk: bool,
+    /// Some of its tasks would fit no node, even one that held no other pod.
+    pub fits_nowhere: bool,
     /// The queue level of its tasks, if any are ready to start.
     pub level: Option<Level>,
 }
@@ -237,4 +176,51 @@ impl Plan {
         });
         outcomes.collect()
     }
+}
+
+/// A pod that stays on a node which is overloaded, or which might have been emptied.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refused {
+    pub node: NodeId,
+    pub namespace: Name,
+    pub pod: Name,
+    pub reason: Refusal,
+}
+
+impl Refused {
+    pub(crate) fn new(node: NodeId, pod: &Resident, reason: Refusal) -> Self {
+        Self { node, namespace: pod.spec.namespace.clone(), pod: pod.name.clone(), reason }
+    }
+}
+
+/// A rule that a plan breaks.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{work}: {fault}")]
+pub struct Violation {
+    /// Its place among the placements and then the moves.
+    pub place: usize,
+    pub work: String,
+    pub fault: Fault,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Fault {
+    #[error("it is placed twice")]
+    PlacedTwice,
+    #[error("it must wait: {0}")]
+    MustWait(Wait),
+    #[error("on {0}: {1}")]
+    Unfit(Name, Obstacle),
+    #[error("it is not on that node")]
+    NotThere,
+    #[error("it goes nowhere")]
+    SameNode,
+    #[error("rebalancing is off")]
+    RebalancingOff,
+    #[error("its node's usage is unknown")]
+    UsageUnknown,
+    #[error("{0}")]
+    Refused(Refusal),
+    #[error("it would take {0} over its threshold")]
+    Overloads(Name),
 }

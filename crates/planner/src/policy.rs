@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
-use crate::MoveLimits;
+use wattplan_model::Seconds;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{given:?} is not one of {}", names.join(", "))]
@@ -65,9 +65,9 @@ choice! {
         Edf = "edf",
         /// First come, first served.
         Fcfs = "fcfs",
-        /// Shortest job first.
+        /// Shortest workload first.
         Sjf = "sjf",
-        /// Longest job first.
+        /// Longest workload first.
         Ljf = "ljf",
     }
 }
@@ -122,7 +122,7 @@ pub struct Policy {
     pub moves: MoveLimits,
     /// Let work with slack wait for cheaper room.
     pub hold: bool,
-    /// Hold nothing, and place every stage of a job together.
+    /// Hold nothing, and place every set of a workload together.
     pub all_at_once: bool,
 }
 
@@ -156,5 +156,24 @@ impl Stop {
     /// The same limits, and no later than `limit` from now.
     pub fn within(self, limit: Duration) -> Self {
         Self { deadline: Instant::now().checked_add(limit), ..self }
+    }
+}
+
+/// Bounds on disruption. A workload never has more than one move under way.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MoveLimits {
+    /// Moves under way in the cluster.
+    pub in_cluster: usize,
+    /// Moves under way from or to one node.
+    pub per_node: usize,
+    /// Moves in the life of a task.
+    pub per_task: u32,
+    /// How long a workload rests after a move.
+    pub cooldown: Seconds,
+}
+
+impl Default for MoveLimits {
+    fn default() -> Self {
+        Self { in_cluster: 10, per_node: 2, per_task: 2, cooldown: 60.0 }
     }
 }

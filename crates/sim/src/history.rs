@@ -1,11 +1,11 @@
 //! Learns durations from the tasks that end, as the operator does.
 
-use wattplan_planner::forecast::{Durations, Finished, StageKey};
-use wattplan_planner::model::{Job, Seconds, Time};
+use wattplan_forecast::{Durations, Finished, SetKey};
+use wattplan_model::{Seconds, Time, Workload};
 
-use crate::{Run, Scenario};
+use crate::{Scenario, TaskRecord};
 
-/// A job learns from its own tasks at once, and from other jobs' within this long. Telling every waiting job of
+/// A workload learns from its own tasks at once, and from other workloads' within this long. Telling every waiting workload of
 /// every task would take longer than the planning.
 const NEWS_INTERVAL: Seconds = 60.0;
 
@@ -21,27 +21,27 @@ impl<'a> History<'a> {
         Self { scenario, durations: Durations::default(), due: vec![0.0; scenario.submissions().len()] }
     }
 
-    pub fn record(&mut self, &Run { job, stage, stay, .. }: &Run) {
+    pub fn record(&mut self, &TaskRecord { workload, set, stay, .. }: &TaskRecord) {
         let node = &self.scenario.cluster().nodes[stay.node];
         let task = Finished { node: &node.name, speed: node.profile.speed, took: stay.end - stay.start };
-        self.durations.record(self.key(job, stage), task);
-        self.due[job] = 0.0;
+        self.durations.record(self.key(workload, set), task);
+        self.due[workload] = 0.0;
     }
 
-    /// Tells a job, which stems from this submission, what has been learned.
-    pub fn inform(&mut self, submission: usize, job: &mut Job, now: Time) {
+    /// Tells a workload, which stems from this submission, what has been learned.
+    pub fn inform(&mut self, submission: usize, workload: &mut Workload, now: Time) {
         if self.due[submission] > now {
             return;
         }
         self.due[submission] = now + NEWS_INTERVAL;
-        for (position, stage) in job.stages.iter_mut().enumerate().filter(|(_, stage)| !stage.is_done()) {
-            stage.estimate.learned = self.durations.learned(self.key(submission, position));
+        for (position, set) in workload.pod_sets.iter_mut().enumerate().filter(|(_, set)| !set.is_done()) {
+            set.estimate.learned = self.durations.learned(self.key(submission, position));
         }
     }
 
-    fn key(&self, job: usize, stage: usize) -> StageKey<'a> {
-        let submission = &self.scenario.submissions()[job];
-        let stated = submission.job.stages[stage].estimate.stated;
-        StageKey { kind: &submission.kinds[stage], job: job as u64, stated }
+    fn key(&self, workload: usize, set: usize) -> SetKey<'a> {
+        let submission = &self.scenario.submissions()[workload];
+        let stated = submission.workload.pod_sets[set].estimate.stated;
+        SetKey { kind: &submission.kinds[set], workload: workload as u64, stated }
     }
 }

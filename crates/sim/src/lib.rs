@@ -1,9 +1,9 @@
-//! Replays jobs through time under wattplan's planner and under baseline rules.
+//! Replays workloads through time under wattplan's planner and under baseline rules.
 //!
-//! [`replay`] turns a [`Scenario`] into a [`Schedule`], which [`meter`] and [`Summary`] then measure.
+//! [`replay`] turns a [`Scenario`] into a [`Schedule`], which [`power_spans`] and [`Summary`] then measure.
 
 mod history;
-mod meter;
+mod power;
 mod replay;
 mod rule;
 mod scenario;
@@ -12,9 +12,9 @@ mod summary;
 pub mod swf;
 mod world;
 
-pub use meter::{Span, meter};
+pub use power::{Span, power_spans};
 pub use replay::{Scheduler, Stuck, replay};
 pub use rule::Rule;
 pub use scenario::{Scenario, ScenarioError, Submission, midnight_before};
-pub use schedule::{Run, Schedule, Stay};
+pub use schedule::{Schedule, Stay, TaskRecord};
 pub use summary::Summary;

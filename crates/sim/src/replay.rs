@@ -1,7 +1,7 @@
 //! The event loop: let time pass until something happens, ask the scheduler, and do as it says.
 
-use wattplan_planner::model::{Seconds, Snapshot};
-use wattplan_planner::{Plan, Policy, Stop, Wait, cycle};
+use wattplan_model::Seconds;
+use wattplan_planner::{Plan, Policy, Snapshot, Stop, Wait, cycle};
 
 use crate::world::World;
 use crate::{Rule, Scenario, Schedule};
@@ -71,7 +71,7 @@ pub fn replay(scenario: &Scenario, scheduler: Scheduler, mut progress: impl FnMu
 /// A rule gives no reasons, but it obeys the same hard rules as the planner, which does.
 fn stuck(snapshot: &Snapshot, scheduler: Scheduler) -> Stuck {
     let plan = cycle(snapshot, &Policy { hold: false, ..Policy::default() }, 0, Stop::QUICK);
-    let blocked = plan.waiting.iter().find(|waiting| waiting.reason != Wait::EarlierStage);
+    let blocked = plan.waiting.iter().find(|waiting| !matches!(waiting.reason, Wait::EarlierSet(_)));
     let (work, reason) = match blocked {
         Some(waiting) => (waiting.work[0].name(snapshot), waiting.reason.to_string()),
         None => ("some work".to_owned(), "it fits, but is never started".to_owned()),

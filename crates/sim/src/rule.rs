@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use wattplan_planner::model::{Load, Resources, Snapshot};
-use wattplan_planner::{Candidate, Plan, one_at_a_time};
+use wattplan_model::{Load, Resources};
+use wattplan_planner::{Candidate, Plan, Snapshot, one_at_a_time};
 
 /// Trimaran's default `targetUtilization`.
 const TARGET_LOAD: Load = 0.4;

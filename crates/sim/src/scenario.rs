@@ -1,27 +1,28 @@
-//! What is replayed: a cluster, and the jobs that will arrive at it.
+//! What is replayed: a cluster, and the workloads that will arrive at it.
 
-use wattplan_planner::model::{Job, Name, Node, Seconds, Snapshot, Stage, StageKind, Time};
+use wattplan_model::{Name, Node, PodSet, Seconds, Time, Workload};
+use wattplan_planner::Snapshot;
 
-/// A scenario's times count from the start of its first job's day.
+/// A scenario's times count from the start of its first workload's day.
 pub fn midnight_before(time: Time) -> Time {
     time - time.rem_euclid(86_400.0)
 }
 
-/// A job, with what only the replay knows about it.
+/// A workload, with what only the replay knows about it.
 #[derive(Clone, Debug)]
 pub struct Submission {
     /// It arrives when it is created.
-    pub job: Job,
+    pub workload: Workload,
     /// How many times its stated estimate each task really takes.
     pub duration_factor: f64,
-    /// For each stage, its kind. Stages of one kind share a history.
+    /// For each set, its kind. Sets of one kind share a history.
     pub kinds: Vec<Name>,
 }
 
 impl Submission {
-    /// How long a task of one of its stages really takes.
-    pub(crate) fn duration(&self, stage: &Stage, node: &Node) -> Seconds {
-        let stated = stage.estimate.stated.expect("a scenario's stages all have an estimate");
+    /// How long a task of one of its sets really takes.
+    pub(crate) fn duration(&self, set: &PodSet, node: &Node) -> Seconds {
+        let stated = set.estimate.stated.expect("a scenario's stages all have an estimate");
         stated * self.duration_factor / node.profile.speed
     }
 }
@@ -32,10 +33,10 @@ pub enum ScenarioError {
     NoNodes,
     #[error("there are no jobs to replay")]
     NoJobs,
-    #[error("{job} has no spec.{stage}.estimatedDuration, so a replay cannot know how long its tasks take")]
-    NoEstimate { job: String, stage: StageKind },
-    #[error("{job} is suspended, so it would never end")]
-    Suspended { job: String },
+    #[error("{workload} has no spec.{set}.estimatedDuration, so a replay cannot know how long its tasks take")]
+    NoEstimate { workload: String, set: Name },
+    #[error("{workload} is suspended, so it would never end")]
+    Suspended { workload: String },
 }
 
 /// Times count from 0, when every node is on.
@@ -46,7 +47,7 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    /// The cluster's bound pods stay for ever, and so do its pending pods once they are placed. It must hold no jobs.
+    /// The cluster's bound pods stay for ever, and so do its pending pods once they are placed. It must hold no workloads.
     pub fn new(cluster: Snapshot, mut submissions: Vec<Submission>) -> Result<Self, ScenarioError> {
         if cluster.nodes.is_empty() {
             return Err(ScenarioError::NoNodes);
@@ -54,16 +55,16 @@ impl Scenario {
         if submissions.is_empty() {
             return Err(ScenarioError::NoJobs);
         }
-        for Submission { job, .. } in &submissions {
-            let name = || format!("{}/{}", job.namespace, job.name);
-            if job.suspended {
-                return Err(ScenarioError::Suspended { job: name() });
+        for Submission { workload, .. } in &submissions {
+            let name = || format!("{}/{}", workload.namespace, workload.name);
+            if workload.suspended {
+                return Err(ScenarioError::Suspended { workload: name() });
             }
-            if let Some(stage) = job.stages.iter().find(|stage| stage.estimate.stated.is_none()) {
-                return Err(ScenarioError::NoEstimate { job: name(), stage: stage.kind });
+            if let Some(set) = workload.pod_sets.iter().find(|set| set.estimate.stated.is_none()) {
+                return Err(ScenarioError::NoEstimate { workload: name(), set: set.name.clone() });
             }
         }
-        submissions.sort_by(|a, b| a.job.created.total_cmp(&b.job.created));
+        submissions.sort_by(|a, b| a.workload.created.total_cmp(&b.workload.created));
         Ok(Self { cluster, submissions })
     }
 
@@ -76,16 +77,16 @@ impl Scenario {
         &self.submissions
     }
 
-    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
-        self.submissions.iter().map(|submission| &submission.job)
+    pub fn workloads(&self) -> impl Iterator<Item = &Workload> {
+        self.submissions.iter().map(|submission| &submission.workload)
     }
 
     pub fn tasks(&self) -> usize {
-        self.jobs().flat_map(|job| &job.stages).map(|stage| stage.waiting.len()).sum()
+        self.workloads().flat_map(|workload| &workload.pod_sets).map(|set| set.waiting.len()).sum()
     }
 
     pub fn last_deadline(&self) -> Option<Time> {
-        self.jobs().filter_map(|job| job.deadline).reduce(f64::max)
+        self.workloads().filter_map(|workload| workload.deadline).reduce(f64::max)
     }
 
     /// Whether any node switches off. The replay wakes the very node that was chosen, which no autoscaler does.

@@ -1,13 +1,13 @@
 //! What a replay records.
 
-use wattplan_planner::model::{Millicores, NodeId, Time};
+use wattplan_model::{Millicores, NodeId, Time};
 
 use crate::Scenario;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Schedule {
     /// Every task, in the order in which they were placed.
-    pub runs: Vec<Run>,
+    pub runs: Vec<TaskRecord>,
     /// The pods that were pending at the start. They never end.
     pub services: Vec<Stay>,
 }
@@ -25,19 +25,19 @@ pub struct Stay {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Run {
+pub struct TaskRecord {
     /// An index into [`Scenario::submissions`].
-    pub job: usize,
-    pub stage: usize,
+    pub workload: usize,
+    pub set: usize,
     pub index: u32,
     pub stay: Stay,
 }
 
-impl Run {
-    /// `namespace/job/stage/index`
+impl TaskRecord {
+    /// `namespace/workload/set/index`
     pub fn name(&self, scenario: &Scenario) -> String {
-        let job = &scenario.submissions()[self.job].job;
-        format!("{}/{}/{}/{}", job.namespace, job.name, job.stages[self.stage].kind, self.index)
+        let workload = &scenario.submissions()[self.workload].workload;
+        format!("{}/{}/{}/{}", workload.namespace, workload.name, workload.pod_sets[self.set].name, self.index)
     }
 }
 

@@ -1,8 +1,8 @@
-//! The Standard Workload Format of the Parallel Workloads Archive: one job a line, in 18 fields.
+//! The Standard Workload Format of the Parallel Workloads Archive: one workload a line, in 18 fields.
 
 use std::sync::Arc;
 
-use wattplan_planner::model::{Estimate, Job, PodSpec, Resources, Seconds, Stage, StageKind, Task, Time};
+use wattplan_model::{Estimate, PodSet, PodSpec, Resources, Seconds, Task, Time, Workload};
 
 use crate::{Submission, midnight_before};
 
@@ -26,7 +26,7 @@ const FIELDS: [&str; 18] = [
     "preceding job",
     "think time",
 ];
-/// Each processor of each job is a task, which every scheduler's replay keeps a record of.
+/// Each processor of each workload is a task, which every scheduler's replay keeps a record of.
 pub const MAX_TASKS: u64 = 5_000_000;
 /// A century in seconds, and 3 TB in kilobytes.
 const MAX_VALUE: f64 = 3.2e9;
@@ -56,7 +56,7 @@ pub enum Fault {
     TooManyTasks,
 }
 
-/// A job that ran.
+/// A workload that ran.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
     pub number: u64,
@@ -67,14 +67,14 @@ pub struct Record {
     pub processors: u32,
     /// In bytes, for each processor.
     pub memory: i64,
-    /// The user and the executable, which together make a kind of job.
+    /// The user and the executable, which together make a kind of workload.
     pub class: (i64, i64),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trace {
     pub records: Vec<Record>,
-    /// Lines that are no whole job that ran: cancelled jobs, and the parts of jobs that were swapped out.
+    /// Lines that are no whole workload that ran: cancelled workloads, and the parts of workloads that were swapped out.
     pub skipped: usize,
 }
 
@@ -103,8 +103,8 @@ impl Trace {
         Ok(trace)
     }
 
-    /// A job for each record, with a one-core task for each processor. The format has no deadlines: with `slack`, a
-    /// job is due that long after its estimate would end it. Whole days before the first job are left out.
+    /// A workload for each record, with a one-core task for each processor. The format has no deadlines: with `slack`, a
+    /// workload is due that long after its estimate would end it. Whole days before the first workload are left out.
     pub fn submissions(&self, slack: Option<Seconds>) -> Vec<Submission> {
         let first = self.records.iter().map(|record| record.submitted).fold(f64::INFINITY, f64::min);
         let origin = midnight_before(first);
@@ -115,7 +115,8 @@ impl Trace {
 impl Record {
     fn parse(line: &str) -> Result<Option<Self>, Fault> {
         let count = line.split_whitespace().count();
-        if count != FIELDS.len() {
+        // The format allows further fields.
+        if count < FIELDS.len() {
             return Err(Fault::Fields(count));
         }
         let mut values = [0.0; FIELDS.len()];
@@ -129,7 +130,7 @@ impl Record {
         let [number, submitted, _, run_time, allocated, _, used_memory, ..] = values;
         let [.., requested, requested_time, requested_memory, status, user, _, executable, _, _, _, _] = values;
 
-        // -1 is unknown. Statuses 2 to 4 mark the parts of a job that also has a line for the whole.
+        // -1 is unknown. Statuses 2 to 4 mark the parts of a workload that also has a line for the whole.
         let known = |value: f64| (value >= LEAST_VALUE).then_some(value);
         let ran = submitted >= 0.0 && run_time >= LEAST_VALUE && !(2.0..=4.0).contains(&status);
         Ok(known(allocated).or(known(requested)).filter(|_| ran).map(|processors| Self {
@@ -148,18 +149,18 @@ impl Record {
         let spec =
             PodSpec { namespace: "trace".into(), requests: Resources::pod(1000, self.memory), ..PodSpec::default() };
         let tasks = (0..self.processors).map(|index| Task::new(index, None)).collect();
-        let job = Job {
+        let workload = Workload {
             namespace: spec.namespace.clone(),
             name: format!("job-{}", self.number).into(),
             created,
             deadline: slack.map(|slack| created + estimate + slack),
             suspended: false,
             parallelism: None,
-            stages: vec![Stage::new(StageKind::Map, Arc::new(spec), Estimate::stated(estimate), tasks)],
+            pod_sets: vec![PodSet::new("map", Arc::new(spec), Estimate::stated(estimate), tasks)],
         };
         let (user, executable) = self.class;
         Submission {
-            job,
+            workload,
             duration_factor: self.run_time / estimate,
             kinds: vec![format!("{user}/{executable}").into()],
         }
@@ -184,18 +185,21 @@ mod tests {
     #[test]
     fn a_line_becomes_a_job_of_one_core_tasks() {
         let trace = Trace::parse(&format!("; MaxJobs: 1\r\n\r\n  {JOB} ; a remark\r\n")).unwrap();
-        let [Submission { job, duration_factor, .. }] = &trace.submissions(Some(600.0))[..] else { panic!() };
-        assert_eq!((&*job.name, job.created, job.deadline), ("job-7", 3600.0, Some(3600.0 + 7200.0 + 600.0)));
-        let stage = &job.stages[0];
-        assert_eq!((stage.size, &stage.spec.requests), (8, &Resources::pod(1000, 1 << 20)));
-        assert_eq!((stage.estimate.stated, *duration_factor), (Some(7200.0), 0.25));
+        let [Submission { workload, duration_factor, .. }] = &trace.submissions(Some(600.0))[..] else { panic!() };
+        assert_eq!(
+            (&*workload.name, workload.created, workload.deadline),
+            ("job-7", 3600.0, Some(3600.0 + 7200.0 + 600.0))
+        );
+        let set = &workload.pod_sets[0];
+        assert_eq!((set.size, &set.spec.requests), (8, &Resources::pod(1000, 1 << 20)));
+        assert_eq!((set.estimate.stated, *duration_factor), (Some(7200.0), 0.25));
     }
 
     #[test]
     fn unknown_values_fall_back_and_lines_that_are_no_whole_run_are_skipped() {
         assert_eq!(Trace::parse(&with(4, "-1")).unwrap().records[0].processors, 8);
         let exact = &Trace::parse(&with(8, "-1")).unwrap().submissions(None)[0];
-        assert_eq!((exact.job.stages[0].estimate.stated, exact.duration_factor), (Some(1800.0), 1.0));
+        assert_eq!((exact.workload.pod_sets[0].estimate.stated, exact.duration_factor), (Some(1800.0), 1.0));
         let trace = Trace::parse(&[with(3, "-1"), with(3, "0"), with(10, "2"), with(10, "5")].join("\n")).unwrap();
         assert_eq!((trace.records.len(), trace.skipped), (1, 3));
     }
@@ -234,9 +238,9 @@ mod tests {
             let spaced = |gap, end| lines.iter().map(|line| line.join(gap) + end).collect::<String>();
             let parsed = Trace::parse(&spaced(" ", "\n"));
             prop_assert_eq!(&parsed, &Trace::parse(&spaced(" \t ", " \r\n")));
-            for Submission { job, duration_factor, .. } in parsed.unwrap_or_default().submissions(Some(1.0)) {
-                let takes = job.stages[0].estimate.stated.unwrap() * duration_factor;
-                prop_assert!(job.created >= 0.0 && takes > 0.0 && takes.is_finite() && job.stages[0].size > 0);
+            for Submission { workload, duration_factor, .. } in parsed.unwrap_or_default().submissions(Some(1.0)) {
+                let takes = workload.pod_sets[0].estimate.stated.unwrap() * duration_factor;
+                prop_assert!(workload.created >= 0.0 && takes > 0.0 && takes.is_finite() && workload.pod_sets[0].size > 0);
             }
         }
     }

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
-use wattplan_planner::model::{NodeId, Resident, Role, Snapshot, Stage, Time};
-use wattplan_planner::{Placement, Plan, Work};
+use wattplan_model::{NodeId, PodSet, Resident, Role, Time, Workload};
+use wattplan_planner::{Placement, Plan, Snapshot, Work};
 
 use crate::history::History;
-use crate::{Run, Scenario, Schedule, Stay};
+use crate::{Scenario, Schedule, Stay, TaskRecord};
 
 /// A time in whole milliseconds, which is what a schedule is written in. Tasks that end together then really do.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +31,7 @@ impl Tick {
 }
 
 /// An index into [`Schedule::runs`].
-type RunId = usize;
+type RecordId = usize;
 
 pub(crate) struct World<'a> {
     scenario: &'a Scenario,
@@ -39,12 +39,12 @@ pub(crate) struct World<'a> {
     schedule: Schedule,
     /// How many submissions have arrived.
     arrived: usize,
-    /// The submission behind each of the snapshot's jobs, in rising order.
+    /// The submission behind each of the snapshot's workloads, in rising order.
     live: Vec<usize>,
     /// Running tasks, by when they really end.
-    ends: BinaryHeap<Reverse<(Tick, RunId)>>,
-    /// Running tasks, by submission and then by when they are expected to end.
-    expected_ends: BTreeSet<(usize, Tick, RunId)>,
+    ends: BinaryHeap<Reverse<(Tick, RecordId)>>,
+    /// Running tasks, by submission and set, and then by when they are expected to end.
+    expected_ends: BTreeSet<((usize, usize), Tick, RecordId)>,
     booting: Vec<NodeId>,
     /// Kept only for a scheduler that reads it.
     history: Option<History<'a>>,
@@ -77,17 +77,20 @@ impl<'a> World<'a> {
         self.schedule
     }
 
-    /// When the next job arrives or the next task ends.
+    /// When the next workload arrives or the next task ends.
     pub fn next_event(&self) -> Option<Time> {
-        let arrival = self.scenario.submissions().get(self.arrived).map(|next| next.job.created);
+        let arrival = self.scenario.submissions().get(self.arrived).map(|next| next.workload.created);
         let end = self.ends.peek().map(|Reverse((end, _))| end.time());
         arrival.into_iter().chain(end).reduce(f64::min)
     }
 
-    /// Whether anything waits for a node, rather than for an earlier stage.
+    /// Whether anything waits for a node, rather than for an earlier set.
     pub fn has_ready_work(&self) -> bool {
-        let mut current = self.snapshot.jobs.iter().filter_map(|job| job.stages.iter().find(|stage| !stage.is_done()));
-        !self.snapshot.pods.is_empty() || current.any(|stage| !stage.waiting.is_empty())
+        let has_ready = |workload: &Workload| {
+            (0..workload.pod_sets.len())
+                .any(|at| !workload.pod_sets[at].waiting.is_empty() && workload.awaited_by(at).is_none())
+        };
+        !self.snapshot.pods.is_empty() || self.snapshot.workloads.iter().any(has_ready)
     }
 
     /// Moves on to `time`, which must not be past the next event, and returns how many tasks end there.
@@ -109,40 +112,40 @@ impl<'a> World<'a> {
             self.finish(run);
         }
         while let Some(next) = self.scenario.submissions().get(self.arrived)
-            && Tick::reaching(next.job.created) <= tick
+            && Tick::reaching(next.workload.created) <= tick
         {
-            self.snapshot.jobs.push(next.job.clone());
+            self.snapshot.workloads.push(next.workload.clone());
             self.live.push(self.arrived);
             self.arrived += 1;
         }
         if let Some(history) = &mut self.history {
-            for (job, &submission) in self.snapshot.jobs.iter_mut().zip(&self.live) {
-                history.inform(submission, job, now);
+            for (workload, &submission) in self.snapshot.workloads.iter_mut().zip(&self.live) {
+                history.inform(submission, workload, now);
             }
         }
         running - self.ends.len()
     }
 
-    fn finish(&mut self, id: RunId) {
+    fn finish(&mut self, id: RecordId) {
         let run = self.schedule.runs[id];
-        let at = self.live.binary_search(&run.job).expect("a running task's job is live");
-        let job = &mut self.snapshot.jobs[at];
-        let stage = &mut job.stages[run.stage];
+        let at = self.live.binary_search(&run.workload).expect("a running task's job is live");
+        let workload = &mut self.snapshot.workloads[at];
+        let set = &mut workload.pod_sets[run.set];
 
         let node = Arc::make_mut(&mut self.snapshot.nodes[run.stay.node]);
-        let pod = node.residents.remove(&stage.spec.namespace, &pod_name(id)).expect("a running task is resident");
+        let pod = node.residents.remove(&set.spec.namespace, &pod_name(id)).expect("a running task is resident");
         node.empty_since = node.is_empty().then_some(run.stay.end);
         if let Role::Task { expected_end } = pod.role {
-            self.expected_ends.remove(&(run.job, Tick::nearest(expected_end), id));
+            self.expected_ends.remove(&((run.workload, run.set), Tick::nearest(expected_end), id));
         }
-        stage.active -= 1;
-        stage.active_until = last_expected_end(&self.expected_ends, run.job);
+        set.active -= 1;
+        set.active_until = last_expected_end(&self.expected_ends, (run.workload, run.set));
         if let Some(history) = &mut self.history {
             history.record(&run);
         }
 
-        if job.stages.iter().all(Stage::is_done) {
-            self.snapshot.jobs.remove(at);
+        if workload.pod_sets.iter().all(PodSet::is_done) {
+            self.snapshot.workloads.remove(at);
             self.live.remove(at);
         }
     }
@@ -154,7 +157,9 @@ impl<'a> World<'a> {
         for alike in started.chunk_by(|a, b| position(*a).0 == position(*b).0) {
             let indexes = alike.iter().map(|work| position(*work).1);
             match position(alike[0]).0 {
-                Some((job, stage)) => remove_all(&mut self.snapshot.jobs[job].stages[stage].waiting, indexes),
+                Some((workload, set)) => {
+                    remove_all(&mut self.snapshot.workloads[workload].pod_sets[set].waiting, indexes)
+                }
                 None => remove_all(&mut self.snapshot.pods, indexes),
             }
         }
@@ -174,17 +179,17 @@ impl<'a> World<'a> {
                 self.schedule.services.push(stay);
                 (self.snapshot.pods[pod].name.clone(), Role::Service)
             }
-            Work::Task { job: at, stage: position, task } => {
-                let (id, job) = (self.schedule.runs.len(), self.live[at]);
-                let stage = &mut self.snapshot.jobs[at].stages[position];
-                let end = Tick::nearest(start + self.scenario.submissions()[job].duration(stage, node));
-                let expected_end = Tick::nearest(start + stage.estimate.expected_on(node));
+            Work::Task { workload: at, set: position, task } => {
+                let (id, workload) = (self.schedule.runs.len(), self.live[at]);
+                let set = &mut self.snapshot.workloads[at].pod_sets[position];
+                let end = Tick::nearest(start + self.scenario.submissions()[workload].duration(set, node));
+                let expected_end = Tick::nearest(start + set.estimate.expected_on(node));
                 let stay = Stay { end: end.time(), ..stay };
-                self.schedule.runs.push(Run { job, stage: position, index: stage.waiting[task].index, stay });
+                self.schedule.runs.push(TaskRecord { workload, set: position, index: set.waiting[task].index, stay });
                 self.ends.push(Reverse((end, id)));
-                self.expected_ends.insert((job, expected_end, id));
-                stage.active += 1;
-                stage.active_until = last_expected_end(&self.expected_ends, job);
+                self.expected_ends.insert(((workload, position), expected_end, id));
+                set.active += 1;
+                set.active_until = last_expected_end(&self.expected_ends, (workload, position));
                 (pod_name(id).into(), Role::Task { expected_end: expected_end.time() })
             }
         };
@@ -194,20 +199,19 @@ impl<'a> World<'a> {
 }
 
 /// No real pod's name has a `#` in it.
-fn pod_name(run: RunId) -> String {
+fn pod_name(run: RecordId) -> String {
     format!("#{run}")
 }
 
-/// Only one stage of a job runs at a time, so this is that stage's.
-fn last_expected_end(ends: &BTreeSet<(usize, Tick, RunId)>, job: usize) -> Option<Time> {
-    ends.range(..(job + 1, Tick(i64::MIN), 0)).next_back().filter(|last| last.0 == job).map(|last| last.1.time())
+fn last_expected_end(ends: &BTreeSet<((usize, usize), Tick, RecordId)>, set: (usize, usize)) -> Option<Time> {
+    ends.range(..(set, Tick(i64::MAX), 0)).next_back().filter(|last| last.0 == set).map(|last| last.1.time())
 }
 
-/// The job and stage in whose list the work waits, if it is a task, and its place in its list.
+/// The workload and set in whose list the work waits, if it is a task, and its place in its list.
 fn position(work: Work) -> (Option<(usize, usize)>, usize) {
     match work {
         Work::Pod { pod } => (None, pod),
-        Work::Task { job, stage, task } => (Some((job, stage)), task),
+        Work::Task { workload, set, task } => (Some((workload, set)), task),
     }
 }
 

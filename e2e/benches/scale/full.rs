@@ -2,16 +2,17 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, TcpListener};
-use std::thread::{self, sleep};
+use std::thread;
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use wattplan_e2e::{Cluster, Wattplan, setting, wattplan_binary};
 
 use crate::cost::{Cost, cpu_seconds, peak_mebibytes};
-use crate::objects::{self, Maker, node_name};
-use crate::quantile;
+use crate::objects::{Maker, node_name};
 use crate::rig::{fleet, settle};
+use crate::{objects, quantile};
 
 const NODES: usize = 5000;
 const REPLICAS: usize = 30;

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use wattplan_e2e::{Sandbox, wattplan_binary};
 
 use crate::cost::{Cost, cpu_seconds, peak_mebibytes};
-use crate::objects::{self, Maker};
+use crate::objects;
+use crate::objects::Maker;
 use crate::rig::{Rig, Side};
 
 struct Shape {

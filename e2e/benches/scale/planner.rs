@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use wattplan_e2e::Sandbox;
-use wattplan_planner::model::{Snapshot, Watts};
-use wattplan_planner::{Policy, Solver, Stop, cycle};
+use wattplan_model::Watts;
+use wattplan_planner::{Policy, Snapshot, Solver, Stop, cycle};
 
 use crate::cost::cpu_seconds;
 use crate::growth::scenario;

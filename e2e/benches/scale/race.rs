@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use wattplan_e2e::{Process, setting};
 
 use crate::cost::cpu_seconds;
-use crate::objects::{self, Maker};
-use crate::quantile;
+use crate::objects::Maker;
 use crate::rig::{Rig, Side, settle};
+use crate::{objects, quantile};
 
 const PODS: usize = 3000;
 const LONE_PODS: usize = 200;

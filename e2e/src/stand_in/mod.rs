@@ -47,6 +47,7 @@ const REQUESTS_IN_FLIGHT: usize = 16;
 /// | `stop-seconds: "5"` | once deleted, it takes this long to stop; default 0 |
 /// | `stop-code: "0"` | once deleted, it exits with this code; default 143 |
 /// | `ready: "false"` | it never becomes Ready |
+/// | `waits-with: "ImagePullBackOff"` | it never starts, and its container waits with this reason |
 pub struct Kubelets {
     api: Api,
     shared: Arc<Shared>,
@@ -61,8 +62,10 @@ struct Shared {
     in_flight: Semaphore,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Machine {
+    /// How every pod on it ends at once.
+    fault: Option<Ending>,
     speed: f64,
     cores: f64,
     reachable: bool,
@@ -96,7 +99,7 @@ impl Kubelets {
         self.api.block_on(join_all(nodes.into_iter().map(async |node| {
             let object = serde_json::from_value(node.object()).unwrap();
             self.shared.limited(api.create(&PostParams::default(), &object)).await.unwrap();
-            let machine = Machine { speed: node.speed, cores: node.cores(), reachable: true };
+            let machine = Machine { fault: None, speed: node.speed, cores: node.cores(), reachable: true };
             self.shared.nodes.send_modify(|nodes| nodes.extend([(node.name.clone(), machine)]));
             node.name
         })))
@@ -126,6 +129,11 @@ impl Kubelets {
         crate::wait_until("the pod to end", || self.running().iter().all(|running| running.uid != run.uid));
     }
 
+    /// Has every pod that starts on a node from now on end at once in this way.
+    pub fn set_fault(&self, node: &str, fault: Option<Ending>) {
+        self.shared.nodes.send_modify(|nodes| nodes.get_mut(node).expect("a joined node").fault = fault);
+    }
+
     /// Cuts a node off. Its pods run on, but it reports nothing, starts nothing and finishes no deletion.
     /// It is marked as unreachable at once, where the controller manager would take 50 seconds.
     pub fn disconnect(&self, node: &str) {
@@ -148,7 +156,7 @@ impl Shared {
     /// Waits until a node is joined and in touch.
     async fn reachable(&self, node: &str) -> Machine {
         let mut nodes = self.nodes.subscribe();
-        nodes.wait_for(|nodes| nodes.get(node).is_some_and(|node| node.reachable)).await.unwrap()[node]
+        nodes.wait_for(|nodes| nodes.get(node).is_some_and(|node| node.reachable)).await.unwrap()[node].clone()
     }
 
     async fn limited<T>(&self, request: impl Future<Output = T>) -> T {

@@ -65,7 +65,11 @@ impl Life {
         Self { node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).unwrap(), pod, shared }
     }
 
-    async fn run(&self, Machine { speed, cores, .. }: Machine, news: &mut watch::Receiver<News>) {
+    async fn run(&self, Machine { speed, cores, fault, .. }: Machine, news: &mut watch::Receiver<News>) {
+        if let Some(reason) = self.annotation("waits-with") {
+            let waiting = json!({"waiting": {"reason": reason, "message": "no such image"}});
+            return drop(self.report(self.status("Pending", false, waiting, Timestamp::now())).await);
+        }
         let run = self.new_run();
         let start = run.start;
         let (index, attempt, fits) = {
@@ -80,6 +84,7 @@ impl Life {
             let ending = tokio::select! {
                 biased;
                 () = ready(()), if !fits => Ending::Rejected("OutOfcpu"),
+                Some(ending) = ready(fault.clone()) => ending,
                 ending = self.work(speed, attempt) => ending,
                 ending = self.interruption(news) => ending,
             };
@@ -87,7 +92,7 @@ impl Life {
             self.shared.runs.lock().unwrap()[index].end = Some((end, ending.clone()));
             (end, ending)
         };
-        let is_ready = fits && self.annotation("ready") != Some("false");
+        let is_ready = fits && fault.is_none() && self.annotation("ready") != Some("false");
         let running = self.status("Running", is_ready, json!({"running": {"startedAt": start}}), start);
         let ((end, ending), _) = tokio::join!(work, self.report(running));
 

@@ -145,9 +145,15 @@ fn kube_scheduler_follows_the_clusters_version() {
 
 #[test]
 fn a_bad_value_is_refused_by_name() {
-    for (value, name) in
-        [("queue=lifo", "queue"), ("replicaCount=3", "replicaCount"), ("namespaces={A B}", "namespaces")]
-    {
+    for (value, name) in [
+        ("queue=lifo", "queue"),
+        ("replicaCount=3", "replicaCount"),
+        ("prometheus.url=http://p,prometheus.powerSource=rapl", "powerSource"),
+        ("prometheus.powerSource=kepler", "need prometheus.url"),
+        ("prometheus.tokenSecret.name=t", "need prometheus.url"),
+        ("prometheus.url=http://me@p,prometheus.tokenSecret.name=t", "either"),
+        ("namespaces={A B}", "namespaces"),
+    ] {
         assert!(render(&["--set", value]).unwrap_err().contains(name), "{value}");
     }
 }
@@ -161,9 +167,6 @@ fn rebalance_can_be_turned_off_without_quotes() {
 
 #[test]
 fn filters_of_the_users_own_are_never_passed_by() {
-    let keeps_to_offers = |value| render(&["--set", value]).unwrap().contains("--offered-nodes-only");
-    assert!(keeps_to_offers("scheduler.config.profiles[0].schedulerName=wattplan"));
-    assert!(!keeps_to_offers("scheduler.config.parallelism=4"));
     let both = render(&["--set=directStart=true,scheduler.config.extenders[0].weight=1"]);
     assert!(both.unwrap_err().contains("directStart would pass by"));
 }

@@ -8,11 +8,6 @@ use wattplan_e2e::{Cluster, Ending, Node, Wattplan, eventually, holds_for, wait_
 
 use crate::fixtures::*;
 
-fn estimated(mut stage: Value, duration: &str) -> Value {
-    stage["estimatedDuration"] = json!(duration);
-    stage
-}
-
 fn time(value: &Value) -> Timestamp {
     value.as_str().unwrap_or_else(|| panic!("{value} is not a time")).parse().unwrap()
 }

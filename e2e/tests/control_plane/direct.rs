@@ -53,17 +53,7 @@ fn a_new_node_is_first_shown_to_kube_scheduler(cluster: &Cluster) {
 }
 
 fn forbid_node_names(cluster: &Cluster) {
-    let apply = |kind: &str, spec: Value| {
-        let version = "admissionregistration.k8s.io/v1";
-        cluster.apply(json!({"apiVersion": version, "kind": kind, "metadata": {"name": "unnamed"}, "spec": spec}));
-    };
-    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
-    let validations = json!([{"expression": "!has(object.spec.nodeName)"}]);
-    apply(
-        "ValidatingAdmissionPolicy",
-        json!({"matchConstraints": {"resourceRules": [rule]}, "validations": validations}),
-    );
-    apply("ValidatingAdmissionPolicyBinding", json!({"policyName": "unnamed", "validationActions": ["Deny"]}));
+    deny(cluster, "CREATE", "pods", "!has(object.spec.nodeName)");
     let mut named = pod("named", "1");
     named["spec"]["nodeName"] = json!("frugal");
     wait_until("the policy to hold", || cluster.try_kubectl(&["create", "--dry-run=server", "-f=-"], &named).is_err());

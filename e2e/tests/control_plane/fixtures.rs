@@ -17,6 +17,11 @@ pub fn stage(tasks: u32, cpu: &str, seconds: Option<f64>) -> Value {
     json!({"tasks": tasks, "template": template(cpu, seconds)})
 }
 
+pub fn estimated(mut stage: Value, duration: &str) -> Value {
+    stage["estimatedDuration"] = json!(duration);
+    stage
+}
+
 /// `name` is `namespace/name`.
 pub fn job(name: &str, spec: Value) -> Value {
     let (namespace, name) = name.split_once('/').unwrap();
@@ -61,9 +66,14 @@ pub fn two_node_cluster() -> Cluster {
     cluster
 }
 
-/// For a fixed time after it has listed the cluster, wattplan gives pods only nodes that kube-scheduler has tried.
+/// For a fixed time after it has listed the cluster, wattplan starts no pod past kube-scheduler.
 pub fn wait_for_trusted_watches() {
     std::thread::sleep(std::time::Duration::from_millis(1500));
+}
+
+/// Has kube-scheduler offer each pod a sample of the nodes.
+pub fn sampling(config: &mut Value) {
+    config["percentageOfNodesToScore"] = json!(5);
 }
 
 pub fn finish(cluster: &Cluster, job: &str) -> Value {
@@ -123,4 +133,22 @@ pub fn assert_each_ran_once(runs: &[Run], tasks: usize) {
 pub fn remove(cluster: &Cluster, job: &str) {
     cluster.delete("energyjobs", job);
     eventually("the job's pods to go", || pods(cluster, job).len(), |&left| left == 0);
+}
+
+/// Has the API server refuse each request of this kind for which `allowed` is false, until [`lift_policy`].
+pub fn deny(cluster: &Cluster, operation: &str, resource: &str, allowed: &str) {
+    let apply = |kind: &str, spec: Value| {
+        let version = "admissionregistration.k8s.io/v1";
+        cluster.apply(json!({"apiVersion": version, "kind": kind, "metadata": {"name": "test"}, "spec": spec}));
+    };
+    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": [operation], "resources": [resource]});
+    apply(
+        "ValidatingAdmissionPolicy",
+        json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": allowed}]}),
+    );
+    apply("ValidatingAdmissionPolicyBinding", json!({"policyName": "test", "validationActions": ["Deny"]}));
+}
+
+pub fn lift_policy(cluster: &Cluster) {
+    cluster.delete("validatingadmissionpolicybindings", "test");
 }

@@ -1,5 +1,6 @@
 //! wattplan against a real control plane. The topics share one binary, because linking is slow.
 
+mod bad_nodes;
 mod chart;
 mod commands;
 mod crds;
@@ -15,8 +16,10 @@ mod leadership;
 mod learning;
 mod metrics_api;
 mod nightly;
+mod overload;
 mod samples;
 mod simulated;
 mod soak;
+mod stuck;
 mod tools;
 mod upstream;

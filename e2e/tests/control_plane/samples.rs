@@ -1,4 +1,4 @@
-//! Clusters of over 100 nodes, of which kube-scheduler offers each pod only a sample.
+//! Clusters of over 100 nodes, of which kube-scheduler can be told to offer each pod only a sample.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -56,8 +56,8 @@ fn intrude(cluster: &Cluster, node: &str, cpu: &str, affinity: Value) {
 }
 
 #[test]
-fn a_pod_gets_an_efficient_node_outside_its_sample_and_breaks_no_rule() {
-    // Only every fifth sample has an efficient node. Each of the best is out of bounds.
+fn a_pod_gets_an_efficient_node_wherever_it_is_and_breaks_no_rule() {
+    // Only every fifth sample would have an efficient node. Each of the best is out of bounds.
     let cluster = fleet(|index, node| {
         let node = node.label("rack", if index < 250 { "left" } else { "right" });
         match index {
@@ -79,7 +79,7 @@ fn a_pod_gets_an_efficient_node_outside_its_sample_and_breaks_no_rule() {
         config["profiles"][0]["pluginConfig"] = json!([{"name": "NodeAffinity", "args": args}]);
     };
     let wattplan = cluster.wattplan_with(Setup { scheduler, ..Setup::default() });
-    wait_for_trusted_watches();
+
     let place = |app, count, rules| place(&cluster, &wattplan, app, count, rules);
     let is_good = |node: &String| (name(5)..name(40)).contains(node);
 
@@ -101,43 +101,19 @@ fn a_pod_gets_an_efficient_node_outside_its_sample_and_breaks_no_rule() {
     assert_eq!(BTreeSet::from_iter(&exclusive).len(), 10, "a rule that only kube-scheduler knows: {exclusive:?}");
 
     cluster.delete("nodes", "n001");
-    a_spread_pod_stays_in_the_domains_on_offer(&cluster, &wattplan, rule);
-    a_planned_node_is_checked_again(&cluster, &wattplan);
+    an_answer_names_only_a_node_on_offer(&cluster, &wattplan);
+    a_pod_that_kube_scheduler_placed_alone_holds_its_room(&cluster, &wattplan, &json!(name(100)));
 }
 
-/// kube-scheduler's question about a pod, with the last hundred nodes on offer.
-fn last_sample(cluster: &Cluster, pod: &str) -> Value {
-    json!({"Pod": cluster.get("pods", pod), "NodeNames": Vec::from_iter((NODES - 100..NODES).map(name))})
-}
-
-fn a_spread_pod_stays_in_the_domains_on_offer(cluster: &Cluster, wattplan: &Wattplan, rule: Value) {
+fn an_answer_names_only_a_node_on_offer(cluster: &Cluster, wattplan: &Wattplan) {
     wattplan.scheduler.kill();
-    let mut spread = pod("spread", "1");
-    spread["spec"]["topologySpreadConstraints"] = json!([rule]);
-    cluster.apply(spread);
-    let args = last_sample(cluster, "default/spread");
-    holds_for(Duration::from_secs(1), "it keeps to the right rack", || {
-        let answer = wattplan.call("filter", &args).unwrap();
-        answer["Nodes"]["items"][0]["metadata"]["name"].as_str().is_none_or(|node| node >= &*name(250))
-    });
-}
-
-fn a_planned_node_is_checked_again(cluster: &Cluster, wattplan: &Wattplan) {
     cluster.apply(pod("late", "16"));
-    let args = last_sample(cluster, "default/late");
-    let other_than = |former: &Value| {
-        let answer = || wattplan.call("filter", &args).unwrap()["Nodes"]["items"][0]["metadata"]["name"].take();
-        eventually("a node outside the sample", answer, |node| node.is_string() && node != former)
-    };
-    let first = other_than(&Value::Null);
-    intrude(cluster, first.as_str().unwrap(), "0", apart_from("late"));
-    let second = other_than(&first);
-    cluster.kubectl(&["cordon", second.as_str().unwrap()]);
-    let third = other_than(&second);
-    assert_ne!(third, first);
-    a_pod_that_kube_scheduler_placed_alone_holds_its_room(cluster, wattplan, &third);
-    other_than(&third);
-
+    let offered = Vec::from_iter((NODES - 100..NODES).map(name));
+    let args = json!({"Pod": cluster.get("pods", "default/late"), "NodeNames": offered});
+    holds_for(Duration::from_secs(1), "it keeps to the offer", || {
+        let answer = wattplan.call("filter", &args).unwrap();
+        answer["Nodes"].is_null() && offered.iter().any(|node| answer["NodeNames"] == json!([node]))
+    });
     let scores = wattplan.call("prioritize", &args).unwrap();
     assert_eq!(scores.as_array().unwrap().iter().filter(|host| host["Score"] == 10).count(), 1);
 }
@@ -164,7 +140,7 @@ fn a_pod_that_is_kept_to_its_sample_gets_the_cheapest_node_there() {
         _ => "bad",
     };
     let cluster = fleet(|index, node| node.label("model", model(index)));
-    let wattplan = cluster.wattplan(&["--offered-nodes-only"]);
+    let wattplan = cluster.wattplan_with(Setup { scheduler: sampling, ..Setup::default() });
     let nodes = place(&cluster, &wattplan, "web", 10, json!({}));
 
     let models = tally(nodes.iter().map(|node| model(node[1..].parse().unwrap())));

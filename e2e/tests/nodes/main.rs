@@ -11,6 +11,7 @@ use wattplan_e2e::{RealNodes, eventually, eventually_within, wait_until};
 use word_count::WordCount;
 
 const FAILOVER_LIMIT: Duration = Duration::from_secs(20);
+const HANG_LIMIT: Duration = Duration::from_secs(30);
 
 #[test]
 #[ignore = "needs root or kind: run `make e2e-nodes` or `make e2e-kind`"]
@@ -144,8 +145,19 @@ fn freeze_the_leader(cluster: &RealNodes) {
     let start = Instant::now();
     cluster.on_node(text(&pod["spec"]["nodeName"]), &["ctr", "-n=k8s.io", "task", "kill", "--signal=SIGSTOP", id]);
     job.release();
+    let burst = |at| {
+        let spec = json!({"schedulerName": "wattplan", "containers": [{"name": "main", "image": "absent", "imagePullPolicy": "Never"}]});
+        let metadata = json!({"namespace": "default", "name": format!("burst-{at}"), "labels": {"app": "burst"}});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+    };
+    cluster.create_all("pods", (0..40).map(burst));
+    wait_until("a burst of pods to be bound", || {
+        cluster.list("pods", "app=burst").iter().all(|pod| pod["spec"]["nodeName"].is_string())
+    });
+    println!("        40 pods were bound after {:.1?}", start.elapsed());
+    assert!(start.elapsed() <= HANG_LIMIT);
+    cluster.kubectl(&["delete", "pods", "--selector=app=burst", "--wait=false"]);
     wait_for_new_leader(cluster, &old);
-    println!("        it lost the Lease after {:.1?}", start.elapsed());
     job.finish();
     job.assert_ran_once_except(&[]);
     cluster.wait_for("pods", &old.pod, "to be restarted and Ready", |pod| {
@@ -181,8 +193,16 @@ fn stop_a_kubelet(cluster: &RealNodes) {
 
 fn upgrade(cluster: &RealNodes) {
     let job = WordCount::half_done(cluster, "upgrade", |_| ());
+    let mut left = cluster.get("energyjobs", "wordcount/done");
+    left["metadata"] = json!({"namespace": "default", "name": "left"});
+    cluster.try_kubectl(&["create", "-f", "-"], left).unwrap();
+    let is_guarded =
+        || cluster.list("pods", "wattplan.dev/job=left").iter().any(|pod| pod["metadata"]["finalizers"].is_array());
+    wait_until("a pod outside the namespaces to come", is_guarded);
     let old = leader(cluster);
     helm_upgrade(cluster, &["--reuse-values", "--set=queue=edf,directStart=true", "--set=namespaces={wordcount}"]);
+    assert!(!is_guarded());
+    cluster.delete("energyjobs", "default/left");
     wait_until("the old leader to be gone", || cluster.get("pods", &old.pod).is_null());
     job.release();
     job.finish();

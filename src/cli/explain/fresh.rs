@@ -1,20 +1,22 @@
 //! What a fresh cycle would do.
 
-use wattplan_planner::model::Snapshot;
-use wattplan_planner::{Outlook, Plan, Work};
+use wattplan_cache::convert::TaskRef;
+use wattplan_planner::{Outlook, Plan, Snapshot, Work};
 
 use crate::cli::output::{count, span};
-use crate::cli::words::{self, NAMED_NODES, by_frequency, tally};
+use crate::cli::words;
+use crate::cli::words::{NAMED_NODES, by_frequency, tally};
 
 const HEADING: &str = "Planned afresh, without the operator's memory of demand and durations:";
 
 pub fn job(snapshot: &Snapshot, plan: &Plan, namespace: &str, name: &str) -> Option<Vec<String>> {
-    let at = snapshot.jobs.iter().position(|job| &*job.namespace == namespace && &*job.name == name)?;
-    let (job, Outlook { predicted_finish, at_risk, level }) = (&snapshot.jobs[at], plan.outlooks[at]);
+    let at = snapshot.workloads.iter().position(|job| &*job.namespace == namespace && &*job.name == name)?;
+    let (job, Outlook { predicted_finish, at_risk, level, .. }) = (&snapshot.workloads[at], plan.outlooks[at]);
     let mut lines = vec![HEADING.to_owned()];
-    for (stage_at, stage) in job.stages.iter().enumerate() {
-        let is_its = |work| matches!(work, Work::Task { job, stage, .. } if (job, stage) == (at, stage_at));
-        lines.extend(fate(snapshot, plan, is_its, |tasks| count(tasks, &format!("{} task", stage.kind))));
+    for (stage_at, stage) in job.pod_sets.iter().enumerate() {
+        let is_its =
+            |work| matches!(work, Work::Task { workload: job, set: stage, .. } if (job, stage) == (at, stage_at));
+        lines.extend(fate(snapshot, plan, is_its, |tasks| count(tasks, &format!("{} task", stage.name))));
     }
     lines.extend(predicted_finish.map(|finish| format!("Predicted finish: in {}.", span(finish - snapshot.now))));
     lines.push(match job.deadline.map(|deadline| deadline - snapshot.now) {
@@ -22,16 +24,28 @@ pub fn job(snapshot: &Snapshot, plan: &Plan, namespace: &str, name: &str) -> Opt
         Some(left @ 0.0..) => format!("Deadline: in {}{}.", span(left), if at_risk { ", and at risk" } else { "" }),
         Some(left) => format!("Deadline: missed {} ago. The job runs on.", span(-left)),
     });
-    if job.deadline.is_some() && job.stages.iter().all(|stage| stage.estimate.stated.is_none()) {
+    if job.deadline.is_some() && job.pod_sets.iter().all(|stage| stage.estimate.stated.is_none()) {
         lines.push("It has no estimatedDuration, so it is never held.".into());
     }
     lines.extend(level.map(|level| format!("Queue level: {}.", level.name())));
     Some(lines)
 }
 
+/// The pod of a task that waits is planned as that task.
+pub fn task(snapshot: &Snapshot, plan: &Plan, namespace: &str, job: &str, task: &TaskRef) -> Option<Vec<String>> {
+    let workload = snapshot.workloads.iter().position(|it| &*it.namespace == namespace && &*it.name == job)?;
+    let set = task.stage as usize;
+    let task = snapshot.workloads[workload].pod_sets.get(set)?.waiting.iter().position(|it| it.index == task.index)?;
+    Some(alone(snapshot, plan, Work::Task { workload, set, task }))
+}
+
+fn alone(snapshot: &Snapshot, plan: &Plan, work: Work) -> Vec<String> {
+    [vec![HEADING.to_owned()], fate(snapshot, plan, |other| other == work, |_| "It".into())].concat()
+}
+
 pub fn pod(snapshot: &Snapshot, plan: &Plan, namespace: &str, name: &str) -> Option<Vec<String>> {
     let pod = snapshot.pods.iter().position(|pod| &*pod.spec.namespace == namespace && &*pod.name == name)?;
-    Some([vec![HEADING.to_owned()], fate(snapshot, plan, |work| work == Work::Pod { pod }, |_| "It".into())].concat())
+    Some(alone(snapshot, plan, Work::Pod { pod }))
 }
 
 /// Where the chosen work starts and what that does to each node, or why it waits.

@@ -9,14 +9,16 @@ mod recorded;
 use std::str::FromStr;
 
 use anyhow::{Context, ensure};
+use kube::ResourceExt;
 use kube::api::ListParams;
+use wattplan_api::names::label;
+use wattplan_cache::convert;
 
 use super::input::{Input, Source, State, usual_stop};
 use super::live::{JOBS, Live, PODS};
 use super::output::{plain, print};
 use super::planning::Planning;
 use crate::files::{Objects, PackedPod, Sourced};
-use wattplan_api::names::label;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -93,16 +95,23 @@ pub fn run(Args { subject, namespace, input, planning }: Args) -> anyhow::Result
 
     let mut state = source.everything().context("cannot plan afresh")?;
     // To learn where a pod would go, if it has a node already.
+    let mut task = None;
     if let Some(packed) = state.objects.pods.iter_mut().find(|pod| subject.is(&namespace, pod)) {
         let mut pod = packed.unpack()?.object;
         pod.spec.iter_mut().for_each(|spec| spec.node_name = None);
+        task = pod
+            .labels()
+            .get(label::JOB)
+            .cloned()
+            .zip(convert::pod(&pod, &Default::default()).ok().and_then(|pod| pod.task));
         packed.object = PackedPod::new(&pod);
     }
     let snapshot = state.snapshot()?;
     let plan = wattplan_planner::cycle(&snapshot, &planning.policy(), planning.seed, planning.stop(usual_stop()));
     let lines = match subject.kind {
         Kind::EnergyJob => fresh::job(&snapshot, &plan, &namespace, &subject.name),
-        Kind::Pod => fresh::pod(&snapshot, &plan, &namespace, &subject.name),
+        Kind::Pod => fresh::pod(&snapshot, &plan, &namespace, &subject.name)
+            .or_else(|| task.and_then(|(job, task)| fresh::task(&snapshot, &plan, &namespace, &job, &task))),
     };
     print_lines(&lines.context("a fresh plan leaves it out")?)
 }

@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use kube::ResourceExt;
-use wattplan_planner::model::Time;
+use wattplan_api::names::{SCHEDULER, annotation, label};
+use wattplan_api::{EnergyJob, StageStatus};
+use wattplan_cache::convert;
+use wattplan_cache::convert::Blocker;
+use wattplan_model::Time;
 
 use super::Record;
 use crate::cli::output::{count, span};
 use crate::cli::words::{NAMED_NODES, tally};
 use crate::files::Sourced;
-use wattplan_api::names::{SCHEDULER, annotation, label};
-use wattplan_api::{EnergyJob, StageStatus};
-use wattplan_cache::convert;
 
 pub fn job(Sourced { title, object: job, .. }: &Sourced<EnergyJob>, pods: &[Sourced<Pod>], now: Time) -> Record {
     let Some(status) = &job.status else {
@@ -39,6 +40,11 @@ pub fn job(Sourced { title, object: job, .. }: &Sourced<EnergyJob>, pods: &[Sour
     let told = status.conditions.iter().filter(|condition| condition.status == "True" && !condition.message.is_empty());
     lines.extend(told.map(|condition| format!("{}: {}", condition.type_, condition.message)));
     lines.extend(running(pods));
+    let starting = Vec::from_iter(pods.iter().map(|pod| &pod.object).filter(|pod| is_pending(pod)).filter_map(node));
+    lines.extend(
+        (!starting.is_empty())
+            .then(|| format!("Not started yet: {} on {}.", count(starting.len(), "pod"), tally(starting))),
+    );
 
     let stale = status.observed_generation < job.metadata.generation && !status.phase.is_final();
     if stale {
@@ -50,7 +56,7 @@ pub fn job(Sourced { title, object: job, .. }: &Sourced<EnergyJob>, pods: &[Sour
 /// Where the job's pods run, by the reason that each was given.
 fn running(pods: &[Sourced<Pod>]) -> Vec<String> {
     let mut nodes = BTreeMap::<Option<&String>, Vec<&str>>::new();
-    for pod in pods.iter().map(|pod| &pod.object).filter(|pod| ending(pod).is_none()) {
+    for pod in pods.iter().map(|pod| &pod.object).filter(|pod| ending(pod).is_none() && !is_pending(pod)) {
         if let Some(node) = node(pod) {
             nodes.entry(pod.annotations().get(annotation::REASON)).or_default().push(node);
         }
@@ -70,6 +76,13 @@ pub fn pod(Sourced { title, object: pod, .. }: &Sourced<Pod>) -> Record {
     let state = match (ending(pod), node(pod)) {
         (Some(phase), Some(node)) => format!("ran on {node}, and {}", phase.to_lowercase()),
         (Some(phase), None) => format!("never had a node, and {}", phase.to_lowercase()),
+        (None, Some(node)) if is_pending(pod) => {
+            let cause = Blocker::of(pod).map(|blocker| blocker.message).filter(|message| !message.is_empty());
+            format!(
+                "is bound to {node}, and has not started{}",
+                cause.map(|cause| format!(": {cause}")).unwrap_or_default()
+            )
+        }
         (None, Some(node)) => format!("runs on {node}"),
         (None, None) => "has no node".into(),
     };
@@ -104,6 +117,10 @@ pub fn pod(Sourced { title, object: pod, .. }: &Sourced<Pod>) -> Record {
 
 fn node(pod: &Pod) -> Option<&str> {
     pod.spec.as_ref()?.node_name.as_deref().filter(|node| !node.is_empty())
+}
+
+fn is_pending(pod: &Pod) -> bool {
+    pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Pending"))
 }
 
 fn ending(pod: &Pod) -> Option<&str> {

@@ -27,10 +27,11 @@ pub struct Args {
 pub fn run(Args { input, output, all_at_once, planning }: Args) -> anyhow::Result<()> {
     let state = input.open()?.everything()?;
     let snapshot = state.snapshot()?;
+    state.objects.unmatched_profiles(&snapshot).for_each(|doubt| tell("warning", doubt));
     let policy = Policy { all_at_once, ..planning.policy() };
     let plan = cycle(&snapshot, &policy, planning.seed, planning.stop(usual_stop()));
     if let Some(violation) = &plan.violation {
-        tell("warning", format_args!("the plan is cut short by a fault in wattplan: {violation}"));
+        tell("warning", format_args!("part of the plan is dropped, through a fault in wattplan: {violation}"));
     }
     let report = Report::new(&snapshot, &plan, all_at_once, &state.objects.node_profiles());
     output.print(&report, || text::render(&report, &snapshot, &plan))

@@ -1,15 +1,16 @@
 //! A plan as data, with names in place of indexes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 use serde::Serialize;
-use wattplan_planner::model::{Name, Seconds, Snapshot, Usage, Watts};
-use wattplan_planner::{NodeOutcome, Plan, Wait, Work};
+use wattplan_cache::convert::Profiles;
+use wattplan_model::{Name, Node, Seconds, Usage, Watts};
+use wattplan_planner::{NodeOutcome, Plan, Snapshot, Wait, Work};
 use wattplan_sim::Rule;
 
 use crate::cli::output::count;
-use wattplan_cache::convert::Profiles;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -93,7 +94,7 @@ pub struct Power {
     pub baseline_watts: Watts,
     /// How many of the plan's placements the baseline found room for.
     pub baseline_placed: usize,
-    /// Absent unless both placed the same work.
+    /// Absent unless both placed the same work, and only on nodes whose curves are known.
     pub saving_percent: Option<f64>,
 }
 
@@ -104,7 +105,11 @@ impl Report {
         let (ours, theirs) = (plan.outcomes(snapshot), baseline.outcomes(&same_work));
         let [watts, baseline_watts] =
             [&ours, &theirs].map(|nodes| nodes.iter().fold(0.0, |sum, node| sum + node.watts));
-        let comparable = !plan.placements.is_empty() && baseline.placements.len() == plan.placements.len();
+        let is_guessed =
+            |(id, node): (usize, &Arc<Node>)| node.profile.estimated && ours[id].placed + theirs[id].placed > 0;
+        let comparable = !snapshot.nodes.iter().enumerate().any(is_guessed)
+            && !plan.placements.is_empty()
+            && baseline.placements.len() == plan.placements.len();
 
         let placements = plan.placements.iter().map(|placement| Placed {
             task: placement.work.name(snapshot),
@@ -170,9 +175,9 @@ fn started_only(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
     let mut kept = snapshot.clone();
     let mut pods = (0..).map(|pod| Work::Pod { pod });
     kept.pods.retain(|_| pods.next().is_some_and(|work| started.contains(&work)));
-    for (job, stages) in kept.jobs.iter_mut().map(|job| &mut job.stages).enumerate() {
+    for (job, stages) in kept.workloads.iter_mut().map(|job| &mut job.pod_sets).enumerate() {
         for (stage, waiting) in stages.iter_mut().map(|stage| &mut stage.waiting).enumerate() {
-            let mut tasks = (0..).map(|task| Work::Task { job, stage, task });
+            let mut tasks = (0..).map(|task| Work::Task { workload: job, set: stage, task });
             waiting.retain(|_| tasks.next().is_some_and(|work| started.contains(&work)));
         }
     }
@@ -184,7 +189,10 @@ fn caveats(snapshot: &Snapshot, plan: &Plan) -> Vec<String> {
     let mut caveats = Vec::new();
     let estimated = profiles().filter(|profile| profile.estimated).count();
     if estimated > 0 {
-        caveats.push(format!("Estimated: a generic power curve stands in on {}.", count(estimated, "node")));
+        caveats.push(format!(
+            "Estimated: a generic power curve stands in on {}. No saving is given for work there.",
+            count(estimated, "node")
+        ));
     }
     let unknown = snapshot.nodes.iter().filter(|node| node.usage == Usage::Unknown && !node.is_empty()).count();
     if unknown > 0 {

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use wattplan_planner::model::Snapshot;
-use wattplan_planner::{Plan, Work};
+use wattplan_planner::{Plan, Snapshot, Work};
 
 use super::report::{Moved, Report, Standing};
 use crate::cli::output::{count, plain, table};
@@ -41,16 +40,16 @@ fn nodes(report: &Report) -> String {
 /// The tasks of a stage stand on one row, under their first.
 fn row_of(work: Work) -> Work {
     match work {
-        Work::Task { job, stage, .. } => Work::Task { job, stage, task: 0 },
+        Work::Task { workload: job, set: stage, .. } => Work::Task { workload: job, set: stage, task: 0 },
         pod => pod,
     }
 }
 
 fn title(row: Work, snapshot: &Snapshot) -> String {
     match row {
-        Work::Task { job, stage, .. } => {
-            let job = &snapshot.jobs[job];
-            format!("{}/{}/{}", job.namespace, job.name, job.stages[stage].kind)
+        Work::Task { workload: job, set: stage, .. } => {
+            let job = &snapshot.workloads[job];
+            format!("{}/{}/{}", job.namespace, job.name, job.pod_sets[stage].name)
         }
         pod => pod.name(snapshot),
     }

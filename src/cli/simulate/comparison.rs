@@ -14,6 +14,8 @@ pub struct Comparison {
     energy: &'static str,
     /// Nodes switch off and on exactly as the scheduler would like.
     idealised: bool,
+    /// Some work ran on a node with the generic curve, so no saving is given.
+    estimated: bool,
     /// wattplan's, then each rule's.
     pub results: Vec<Outcome>,
 }
@@ -42,7 +44,10 @@ impl Comparison {
 
     pub fn new(scenario: &Scenario, results: Vec<Outcome>) -> Self {
         let (nodes, jobs, tasks) = (scenario.cluster().nodes.len(), scenario.submissions().len(), scenario.tasks());
-        Self { nodes, jobs, tasks, energy: "modelled", idealised: scenario.is_idealised(), results }
+        let mut stays =
+            results.iter().flat_map(|it| it.schedule.runs.iter().map(|run| &run.stay).chain(&it.schedule.services));
+        let estimated = stays.any(|stay| scenario.cluster().nodes[stay.node].profile.estimated);
+        Self { nodes, jobs, tasks, energy: "modelled", idealised: scenario.is_idealised(), estimated, results }
     }
 
     pub fn ours(&self) -> &Outcome {
@@ -59,7 +64,11 @@ impl Comparison {
         [
             outcome.scheduler.to_owned(),
             format!("{:.*}", if ours.summary.kwh < 10.0 { 3 } else { 1 }, summary.kwh),
-            if outcome.scheduler == ours.scheduler { String::new() } else { percent(ours.summary.saving(summary)) },
+            if outcome.scheduler == ours.scheduler || self.estimated {
+                String::new()
+            } else {
+                percent(ours.summary.saving(summary))
+            },
             summary.missed.to_string(),
             format!("{:.0}", summary.late_core_seconds),
             span(summary.makespan_seconds),
@@ -71,6 +80,9 @@ impl Comparison {
 
     /// The saving and its price, against the default rule and against the most frugal of the others.
     pub fn verdicts(&self) -> Vec<String> {
+        if self.estimated {
+            return vec!["No saving is given, since work runs on nodes whose power curve is unknown.".into()];
+        }
         let ours = &self.ours().summary;
         let against = |rule: &Outcome, role: &str| {
             let (saving, theirs) = (ours.saving(&rule.summary), &rule.summary);
@@ -120,5 +132,6 @@ impl Comparison {
 }
 
 fn percent(share: f64) -> String {
-    format!("{:.1}%", share * 100.0)
+    // Adding zero turns -0 into 0.
+    format!("{:.1}%", (share * 1000.0).round() / 10.0 + 0.0)
 }

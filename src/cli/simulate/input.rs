@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use kube::ResourceExt;
-use wattplan_planner::model::{Job, Time};
+use wattplan_api::names::annotation::SIMULATED_DURATION_FACTOR;
+use wattplan_api::{EnergyJob, Invalid};
+use wattplan_cache::convert;
+use wattplan_model::{Time, Workload};
 use wattplan_sim::swf::Trace;
 use wattplan_sim::{Scenario, Submission, midnight_before};
 
 use crate::cli::output::{count, tell};
 use crate::cli::planning::duration;
 use crate::files;
-use wattplan_api::names::annotation::SIMULATED_DURATION_FACTOR;
-use wattplan_api::{EnergyJob, Invalid};
-use wattplan_cache::convert;
 
 /// Anything beyond is a slip, such as seconds given for a factor.
 const FACTORS: std::ops::RangeInclusive<f64> = 1e-6..=1e6;
@@ -24,7 +24,7 @@ pub struct Input {
     /// Nodes, NodeProfiles, EnergyJobs and Pods: a YAML or JSON file, a folder of them, or - for standard input
     #[arg(short, long = "filename", value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// Jobs in the Standard Workload Format, or - for standard input; -f takes a name that ends in .swf too
+    /// Jobs in the Standard Workload Format, or - for standard input; -f takes a name that ends in .swf or .swf.gz too
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
     /// Make each job of the trace due this long after its requested time is up, such as 4h [default: no deadlines]
@@ -34,7 +34,9 @@ pub struct Input {
 
 impl Input {
     pub fn scenario(&self) -> anyhow::Result<Scenario> {
-        let is_trace = |path: &PathBuf| path.extension().is_some_and(|given| given.eq_ignore_ascii_case("swf"));
+        let is_trace = |path: &PathBuf| {
+            [path.clone(), path.with_extension("")].iter().any(|path| files::has_extension(path, "swf"))
+        };
         let (mut traces, manifests): (Vec<_>, Vec<_>) = self.files.iter().cloned().partition(is_trace);
         traces.extend(self.trace.clone());
         ensure!(traces.len() <= 1, "only one trace can be replayed at a time");
@@ -44,10 +46,14 @@ impl Input {
         objects.doubts().for_each(|doubt| tell("warning", doubt));
         let now = objects.moment();
         let mut cluster = objects.snapshot_for_replay(now)?;
+        objects.unmatched_profiles(&cluster).for_each(|doubt| tell("warning", doubt));
+        if !objects.quotas.is_empty() {
+            tell("note", "a replay admits every pod, whatever the ResourceQuotas allow");
+        }
         let created = objects.jobs.iter().filter_map(|job| convert::created(&job.object.metadata));
         let origin = created.reduce(f64::min).map_or(now, midnight_before);
         let mut submissions = Vec::new();
-        for (job, source) in cluster.jobs.drain(..).zip(&objects.jobs) {
+        for (job, source) in cluster.workloads.drain(..).zip(&objects.jobs) {
             submissions.push(submission(job, &source.object, origin).map_err(|fault| source.error(fault))?);
         }
         cluster.pods.iter_mut().for_each(|pod| pod.created = 0.0);
@@ -58,11 +64,11 @@ impl Input {
     }
 }
 
-fn submission(mut job: Job, object: &EnergyJob, origin: Time) -> Result<Submission, Invalid> {
+fn submission(mut job: Workload, object: &EnergyJob, origin: Time) -> Result<Submission, Invalid> {
     job.created -= origin;
     job.deadline = job.deadline.map(|deadline| deadline - origin);
     let kinds = object.spec.stages().map(|stage| convert::history_kind(object, stage)).collect::<Result<_, _>>()?;
-    Ok(Submission { job, duration_factor: duration_factor(object)?, kinds })
+    Ok(Submission { workload: job, duration_factor: duration_factor(object)?, kinds })
 }
 
 fn duration_factor(job: &EnergyJob) -> Result<f64, Invalid> {

@@ -16,7 +16,8 @@ use wattplan_sim::{Rule, Scenario, Scheduler, Stuck, Summary, replay};
 
 use self::comparison::{Comparison, Outcome};
 use self::input::Input;
-use super::output::{self, Format};
+use super::output;
+use super::output::Format;
 use super::planning::Planning;
 
 #[derive(Debug, clap::Args)]

@@ -1,29 +1,28 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::api::core::v1::{LimitRange, LimitRangeSpec, PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
-use wattplan_planner::model::{Name, NodeSelector, PodSpec};
-
-use super::eviction::tolerates_eviction;
-use super::selector::node_selector;
-use super::{name, namespace, set};
 use wattplan_api::Invalid;
+use wattplan_model::{Name, NodeSelector, PodSpec};
+
+use super::volume::{Claim, Volume};
+use crate::{Key, put};
 
 /// What pods refer to by name, and the specs that they share.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     /// Each class's value, and whether it is the global default.
     priorities: FxHashMap<Name, (i32, bool)>,
-    /// The volume of each bound claim, by namespace and name.
-    claims: FxHashMap<(Name, Name), Name>,
-    /// The node affinity of each volume that has one.
-    volumes: FxHashMap<Name, NodeSelector>,
-    /// The volumes whose data is on no node's own disk.
-    portable_volumes: FxHashSet<Name>,
+    /// The bound claims, by namespace and name.
+    claims: FxHashMap<(Name, Name), Claim>,
+    volumes: FxHashMap<Name, Volume>,
+    /// By namespace, and then by name.
+    pub(super) limit_ranges: FxHashMap<Name, BTreeMap<Name, LimitRangeSpec>>,
+    pub(super) runtime_classes: FxHashMap<Name, RuntimeClass>,
     /// The batch/v1 Jobs that do not mind an eviction, by namespace and name.
     tolerant_jobs: FxHashSet<(Name, Name)>,
     specs: Arc<Mutex<SharedSpecs>>,
@@ -37,77 +36,73 @@ struct SharedSpecs {
 }
 
 impl Catalog {
-    pub fn set_priority_class(&mut self, class: &PriorityClass) {
-        self.priorities.insert(name(&class.metadata), (class.value.unwrap_or(0), class.global_default == Some(true)));
+    pub fn set_priority_class(&mut self, name: &Name, class: Option<&PriorityClass>) {
+        let value = class.map(|class| (class.value.unwrap_or(0), class.global_default == Some(true)));
+        put(&mut self.priorities, name.clone(), value);
     }
 
-    pub fn remove_priority_class(&mut self, class: &ObjectMeta) {
-        self.priorities.remove(&name(class));
+    pub fn set_runtime_class(&mut self, name: &Name, class: Option<&RuntimeClass>) {
+        put(&mut self.runtime_classes, name.clone(), class.cloned());
     }
 
-    pub fn set_claim(&mut self, claim: &PersistentVolumeClaim) {
-        match claim.spec.as_ref().and_then(|spec| set(&spec.volume_name)) {
-            Some(volume) => {
-                drop(self.claims.insert((namespace(&claim.metadata), name(&claim.metadata)), volume.into()))
-            }
-            None => self.remove_claim(&claim.metadata),
-        }
+    pub fn set_limit_range(&mut self, key: &Key, range: Option<&LimitRange>) {
+        let mut ranges = self.limit_ranges.remove(&key.namespace).unwrap_or_default();
+        ranges.remove(&key.name);
+        ranges.extend(range.and_then(|range| Some((key.name.clone(), range.spec.clone()?))));
+        put(&mut self.limit_ranges, key.namespace.clone(), Some(ranges).filter(|ranges| !ranges.is_empty()));
     }
 
-    pub fn remove_claim(&mut self, claim: &ObjectMeta) {
-        self.claims.remove(&(namespace(claim), name(claim)));
+    pub fn set_claim(&mut self, key: &Key, claim: Option<&PersistentVolumeClaim>) {
+        put(&mut self.claims, (key.namespace.clone(), key.name.clone()), claim.and_then(Claim::bound));
     }
 
-    pub fn set_volume(&mut self, volume: &PersistentVolume) -> Result<(), Invalid> {
-        self.remove_volume(&volume.metadata);
-        if let Some(required) = volume.spec.as_ref().and_then(|spec| spec.node_affinity.as_ref()?.required.as_ref()) {
-            let nodes = node_selector(required).map_err(|fault| fault.within("spec.nodeAffinity.required"))?;
-            self.volumes.insert(name(&volume.metadata), nodes);
-        }
-        if volume.spec.as_ref().is_some_and(|spec| spec.host_path.is_none() && spec.local.is_none()) {
-            self.portable_volumes.insert(name(&volume.metadata));
-        }
+    pub fn set_volume(&mut self, name: &Name, volume: Option<&PersistentVolume>) -> Result<(), Invalid> {
+        self.volumes.remove(name);
+        put(&mut self.volumes, name.clone(), volume.map(Volume::of).transpose()?);
         Ok(())
     }
 
-    pub fn remove_volume(&mut self, volume: &ObjectMeta) {
-        self.volumes.remove(&name(volume));
-        self.portable_volumes.remove(&name(volume));
+    /// Whether the batch/v1 Job does not mind an eviction.
+    pub fn set_tolerant(&mut self, job: &Key, is_tolerant: bool) {
+        let job = (job.namespace.clone(), job.name.clone());
+        if is_tolerant {
+            self.tolerant_jobs.insert(job)
+        } else {
+            self.tolerant_jobs.remove(&job)
+        };
     }
 
-    pub fn set_batch_job(&mut self, job: &Job) {
-        self.remove_batch_job(&job.metadata);
-        if tolerates_eviction(job) {
-            self.tolerant_jobs.insert((namespace(&job.metadata), name(&job.metadata)));
-        }
-    }
-
-    pub fn remove_batch_job(&mut self, job: &ObjectMeta) {
-        self.tolerant_jobs.remove(&(namespace(job), name(job)));
-    }
-
-    pub(super) fn is_tolerant(&self, namespace: &Name, batch_job: &Name) -> bool {
+    pub fn is_tolerant(&self, namespace: &Name, batch_job: &Name) -> bool {
         self.tolerant_jobs.contains(&(namespace.clone(), batch_job.clone()))
     }
 
-    /// Whether a claim's data is known to follow its pod to another node.
-    pub(super) fn is_portable(&self, namespace: &Name, claim: &Name) -> bool {
-        let volume = self.claims.get(&(namespace.clone(), claim.clone()));
-        volume.is_some_and(|volume| self.portable_volumes.contains(volume))
+    /// A claim's volume, if it is bound.
+    pub fn volume(&self, namespace: &Name, claim: &Name) -> Option<&Volume> {
+        self.volumes.get(&self.claims.get(&(namespace.clone(), claim.clone()))?.volume)
+    }
+
+    /// Whether a claim is bound, and puts no limit on how many pods run together.
+    pub(super) fn is_shareable(&self, namespace: &Name, claim: &Name) -> bool {
+        let claim = self.claims.get(&(namespace.clone(), claim.clone())).filter(|claim| !claim.is_for_one_pod);
+        claim.and_then(|claim| self.volumes.get(&claim.volume)).is_some_and(|volume| !volume.attaches)
     }
 
     /// The priority that admission gives a pod of this class.
     pub fn priority(&self, class: Option<&str>) -> i32 {
-        let value = match class {
-            Some(class) => self.priorities.get(class).map(|&(value, _)| value),
-            None => self.priorities.values().filter_map(|&(value, default)| default.then_some(value)).min(),
-        };
-        value.unwrap_or(0)
+        class
+            .or(self.default_priority_class())
+            .and_then(|class| self.priorities.get(class))
+            .map_or(0, |&(value, _)| value)
+    }
+
+    pub(super) fn default_priority_class(&self) -> Option<&str> {
+        let defaults = self.priorities.iter().filter(|(_, (_, is_default))| *is_default);
+        defaults.min_by_key(|&(name, (value, _))| (value, name)).map(|(name, _)| &**name)
     }
 
     /// The nodes that can reach a claim's volume, if it is bound and not all can.
     pub fn claim_nodes(&self, namespace: &Name, claim: &Name) -> Option<&NodeSelector> {
-        self.volumes.get(self.claims.get(&(namespace.clone(), claim.clone()))?)
+        self.volume(namespace, claim)?.nodes.as_ref()
     }
 
     /// `spec`, kept to the nodes that can reach these claims as they are bound now.

@@ -6,12 +6,13 @@ use k8s_openapi::api::batch::v1::{Job, PodFailurePolicyRule};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use wattplan_planner::model::{
-    self, DisruptionBudget, Mobility, Name, PodSpec, Refusal, Resident, RunningTask, Selector, Time,
+use wattplan_api::names::{annotation, env};
+use wattplan_model::{
+    DisruptionBudget, Mobility, Name, PodSpec, Refusal, Resident, RunningTask, Selector, Time, Workload,
 };
 
+use super::pod_spec::has_attachments;
 use super::{Catalog, Pod, created, namespace, selector, set, time};
-use wattplan_api::names::{annotation, env};
 
 /// The value of `system-cluster-critical`, the lower of the two system classes.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
@@ -19,22 +20,22 @@ const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 impl Pod {
     /// The ReplicaSet, StatefulSet or batch/v1 Job that made it, as [`Resident::owner`] names it.
     pub fn owner(&self) -> Option<Name> {
-        let owner = self.batch_job.as_ref().map(batch_owner).or_else(|| self.spec.workload.clone())?;
+        let owner = self.batch_job.as_ref().map(batch_owner).or_else(|| self.spec.replica_of.clone())?;
         Some(format!("{}/{owner}", self.spec.namespace).into())
     }
 
     /// Lets the rebalancer move this pod's `resident`, if nothing forbids that. For a task, give its job with
     /// every task waiting, as [`super::job`] makes it.
-    pub fn mobilise(&self, resident: &mut Resident, catalog: &Catalog, job: Option<&model::Job>) {
+    pub fn mobilise(&self, resident: &mut Resident, catalog: &Catalog, job: Option<&Workload>) {
         if self.refusal.is_none() {
             resident.mobility = self.mobility(catalog, job).unwrap_or_else(Mobility::Fixed);
             resident.spec = catalog.with_volumes(&resident.spec, &self.claims);
         }
     }
 
-    fn mobility(&self, catalog: &Catalog, job: Option<&model::Job>) -> Result<Mobility, Refusal> {
+    fn mobility(&self, catalog: &Catalog, job: Option<&Workload>) -> Result<Mobility, Refusal> {
         let namespace = &self.spec.namespace;
-        if !self.claims.iter().all(|claim| catalog.is_portable(namespace, claim)) {
+        if !self.claims.iter().all(|claim| catalog.volume(namespace, claim).is_some_and(|volume| volume.is_portable)) {
             return Err(Refusal::LocalData);
         }
         match (&self.batch_job, job) {
@@ -42,17 +43,17 @@ impl Pod {
             (Some(_), _) => Err(Refusal::CountsAsFailure),
             (_, Some(job)) if job.suspended => Err(Refusal::Suspended),
             (_, Some(job)) => self.running_task(job).map(|task| Mobility::Task(Arc::new(task))).ok_or(Refusal::Bare),
-            _ => self.spec.workload.as_ref().map(|_| Mobility::Replica).ok_or(Refusal::Bare),
+            _ => self.spec.replica_of.as_ref().map(|_| Mobility::Replica).ok_or(Refusal::Bare),
         }
     }
 
-    fn running_task(&self, job: &model::Job) -> Option<RunningTask> {
+    fn running_task(&self, job: &Workload) -> Option<RunningTask> {
         let task = self.task.as_ref()?;
-        let mut stages = job.stages.iter().skip_while(|stage| stage.kind != task.stage);
+        let mut stages = job.pod_sets.iter().skip(task.stage as usize);
         let stage = stages.next()?;
         let afterwards: f64 = stages.map(|later| later.estimate.safe()).sum();
         Some(RunningTask {
-            job: format!("EnergyJob/{}", job.name).into(),
+            workload: format!("EnergyJob/{}", job.name).into(),
             spec: unpinned(&self.spec, &stage.spec),
             data: stage.waiting.get(task.index as usize)?.data.clone(),
             locality: stage.locality,
@@ -100,7 +101,13 @@ pub(super) fn refusal(metadata: &ObjectMeta, spec: &core::PodSpec) -> Option<Ref
     };
     // The planner cannot tell which other node could serve a claim for a device.
     let local = spec.volumes.iter().flatten().any(is_local) || spec.resource_claims.iter().flatten().count() > 0;
-    let reasons = [(critical, Refusal::Critical), (marked, Refusal::Marked), (local, Refusal::LocalData)];
+    let unmodelled = has_attachments(spec) || spec.eviction_responders.as_ref().is_some_and(|all| !all.is_empty());
+    let reasons = [
+        (critical, Refusal::Critical),
+        (marked, Refusal::Marked),
+        (local, Refusal::LocalData),
+        (unmodelled, Refusal::Unmodelled),
+    ];
     reasons.into_iter().find_map(|(applies, refusal)| applies.then_some(refusal))
 }
 
@@ -120,7 +127,7 @@ pub(super) fn health(pod: &core::Pod) -> (Option<Time>, bool) {
 }
 
 /// Whether a Job loses nothing but time when one of its pods is evicted, and has time to lose.
-pub(super) fn tolerates_eviction(job: &Job) -> bool {
+pub fn tolerates_eviction(job: &Job) -> bool {
     let spec = job.spec.as_ref().filter(|spec| spec.active_deadline_seconds.is_none());
     let rules = spec.and_then(|spec| spec.pod_failure_policy.as_ref()).into_iter().flat_map(|policy| &policy.rules);
     let on_disruption = |rule: &PodFailurePolicyRule| {

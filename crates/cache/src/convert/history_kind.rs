@@ -1,8 +1,8 @@
-use wattplan_planner::model::Name;
-
-use super::namespace;
 use wattplan_api::names::label;
 use wattplan_api::{EnergyJob, Invalid, StageSpec};
+use wattplan_model::Name;
+
+use super::namespace;
 
 /// Names the history that a stage shares: that of the same stage of the namespace's jobs with the same class label,
 /// or else with the same images and commands.

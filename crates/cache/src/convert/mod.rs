@@ -1,11 +1,14 @@
 //! From Kubernetes' objects to the planner's model, one object at a time and with no I/O.
 //! Time is in seconds since the Unix epoch.
 
+mod admission;
+mod blocker;
 mod catalog;
 mod eviction;
 mod history_kind;
 mod job;
 mod node;
+mod outcome;
 mod pod;
 mod pod_spec;
 mod profile;
@@ -13,26 +16,32 @@ pub mod quantity;
 mod quota;
 mod requests;
 mod selector;
+mod task_pod;
 #[cfg(test)]
 mod tests;
 mod usage;
+mod volume;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
-use wattplan_planner::model::{Labels, Name, Time};
+use wattplan_api::Invalid;
+use wattplan_model::{Labels, Name, Time};
 
+pub use blocker::{Blocker, BlockerKind};
 pub use catalog::Catalog;
-pub use eviction::disruption_budget;
+pub use eviction::{disruption_budget, tolerates_eviction};
 pub use history_kind::history_kind;
-pub use job::{deadline, job, strike_recorded};
+pub use job::{deadline, has_succeeded, job};
 pub use node::node;
+pub use outcome::Outcome;
 pub use pod::{Pod, TaskRef, pod};
+pub use pod_spec::is_holdable;
 pub use profile::{Profiles, SelectedProfile, profile};
 pub use quota::quota;
 pub use selector::selector;
+pub use task_pod::{Attempt, JobRef, TaskPod};
 pub use usage::Metrics;
-
-use wattplan_api::Invalid;
+pub use volume::Volume;
 
 pub fn time(timestamp: Timestamp) -> Time {
     timestamp.as_duration().as_secs_f64()
@@ -55,6 +64,10 @@ pub fn labels(metadata: &ObjectMeta) -> Labels {
 
 pub fn name(metadata: &ObjectMeta) -> Name {
     metadata.name.as_deref().unwrap_or_default().into()
+}
+
+pub fn uid(metadata: &ObjectMeta) -> Name {
+    metadata.uid.as_deref().unwrap_or_default().into()
 }
 
 pub fn namespace(metadata: &ObjectMeta) -> Name {

@@ -1,9 +1,9 @@
 use k8s_openapi::api::core::v1 as core;
-use wattplan_planner::model::{Node, Taint, TaintEffect};
+use wattplan_api::Invalid;
+use wattplan_model::{Node, Taint, TaintEffect};
 
 use super::requests::Amounts;
 use super::{Profiles, each, labels, name, not_one_of};
-use wattplan_api::Invalid;
 
 /// The node with its profile, and no pods.
 pub fn node(node: &core::Node, profiles: &Profiles) -> Result<Node, Invalid> {
@@ -12,12 +12,15 @@ pub fn node(node: &core::Node, profiles: &Profiles) -> Result<Node, Invalid> {
         Some(status) => Amounts::parse("status.capacity", &status.capacity)?,
         None => Amounts::default(),
     };
+    let capacity =
+        node.status.as_ref().map(|status| Amounts::parse("status.capacity", &status.capacity)).transpose()?;
     let (allocatable, labels) = (allocatable.resources(), labels(&node.metadata));
     let (profile, threshold) = profiles.resolve(&labels, allocatable.cpu);
     let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
     Ok(Node {
         labels,
         threshold,
+        reserved_cpu: (capacity.unwrap_or_default().resources().cpu - allocatable.cpu).max(0),
         // A live node that has yet to report is tainted, so only a hand-written one is ready by default.
         ready: !conditions.any(|condition| condition.type_ == "Ready" && condition.status != "True"),
         cordoned: node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true)),

@@ -2,14 +2,14 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use wattplan_planner::model::{
-    Mobility, Name, NodeRules, PendingPod, PodSpec, Refusal, Resident, Role, StageKind, Time,
-};
+use wattplan_api::names::label;
+use wattplan_api::{Invalid, StageKind, names};
+use wattplan_model::{Mobility, Name, NodeRules, PendingPod, PodSpec, Refusal, Resident, Role, Time};
 
-use super::pod_spec::{claims, is_modelled, pod_spec};
-use super::{Catalog, created, eviction, name, namespace, set, time};
-use wattplan_api::Invalid;
-use wattplan_api::names::{self, label};
+use super::pod_spec::{claims, is_simple, pod_spec};
+use super::quota::note_quota_use;
+use super::{Attempt, Catalog, created, eviction, name, namespace, outcome, set, task_pod, time, uid};
+use crate::{Key, Scope};
 
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
@@ -17,12 +17,22 @@ const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
     pub name: Name,
+    /// Empty for a pod that was written by hand.
+    pub uid: Name,
     /// Without the rules of its volumes, which [`Catalog::with_volumes`] adds.
     pub spec: Arc<PodSpec>,
     pub claims: Vec<Name>,
-    /// `spec` has all that decides which nodes can run it.
-    pub modelled: bool,
+    /// `spec` has all that kube-scheduler would check.
+    pub is_simple: bool,
     pub node: Option<Name>,
+    /// The one node on which a task's pod may run.
+    pub pinned_to: Option<Name>,
+    /// The node that kube-scheduler is making ready for it.
+    pub nominated: Option<Name>,
+    /// kube-scheduler has tried it, and could not bind it.
+    pub turned_away: bool,
+    /// Its kubelet would not run it.
+    pub rejected: bool,
     pub created: Option<Time>,
     pub started: Option<Time>,
     /// It names wattplan as its scheduler.
@@ -58,6 +68,14 @@ pub struct TaskRef {
 pub fn pod(pod: &core::Pod, catalog: &Catalog) -> Result<Pod, Invalid> {
     let (metadata, status) = (&pod.metadata, pod.status.as_ref());
     let spec = pod.spec.as_ref().ok_or_else(|| Invalid::new("spec", "must be set"))?;
+    // A pod that was written by hand has yet to pass admission.
+    let admitted =
+        (metadata.uid.is_none() && metadata.creation_timestamp.is_none() && spec.node_name.is_none()).then(|| {
+            let mut spec = spec.clone();
+            catalog.admit(&namespace(metadata), &mut spec);
+            spec
+        });
+    let spec = admitted.as_ref().unwrap_or(spec);
     let controller = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
     let controller_kind = controller.map(|owner| &*owner.kind);
     let node = set(&spec.node_name).map(Name::from);
@@ -74,15 +92,23 @@ pub fn pod(pod: &core::Pod, catalog: &Catalog) -> Result<Pod, Invalid> {
         model.nodes = NodeRules::default();
     }
     if let Some(owner) = controller.filter(|owner| matches!(&*owner.kind, "ReplicaSet" | "StatefulSet")) {
-        model.workload = Some(format!("{}/{}", owner.kind, owner.name).into());
+        model.replica_of = Some(format!("{}/{}", owner.kind, owner.name).into());
     }
     let opted_in = spec.scheduler_name.as_deref() == Some(names::SCHEDULER);
+    if opted_in {
+        note_quota_use(&mut model, spec, None)?;
+    }
     let foreign = daemon.then_some(Refusal::Daemon).or((!opted_in).then_some(Refusal::NotOptedIn));
     let batch_job = controller.filter(|owner| owner.kind == "Job" && owner.api_version == "batch/v1");
     let (running_since, ready) = eviction::health(pod);
     Ok(Pod {
         name: name(metadata),
-        modelled: is_modelled(spec, &model),
+        uid: uid(metadata),
+        is_simple: is_simple(spec, &model),
+        pinned_to: task.as_ref().and(task_pod::pin(pod)).map(Name::from),
+        nominated: status.and_then(|status| set(&status.nominated_node_name)).map(Name::from),
+        turned_away: task_pod::is_turned_away(pod),
+        rejected: phase == Some("Failed") && outcome::is_rejection(pod),
         spec: catalog.share(model),
         claims: claims(spec),
         node,
@@ -103,18 +129,45 @@ pub fn pod(pod: &core::Pod, catalog: &Catalog) -> Result<Pod, Invalid> {
     })
 }
 
+/// A real pod's task is known by its name, which cannot change. One that was written by hand goes by its labels.
 fn task(controller: &OwnerReference, pod: &ObjectMeta) -> Option<TaskRef> {
+    if let Some((job, Attempt { stage, index, .. })) = task_pod::task(pod) {
+        return Some(TaskRef { job: job.uid, stage, index });
+    }
     let (group, _) = controller.api_version.split_once('/')?;
-    let labels = pod.labels.as_ref().filter(|_| group == names::GROUP && controller.kind == "EnergyJob")?;
+    let labels = pod
+        .labels
+        .as_ref()
+        .filter(|_| group == names::GROUP && controller.kind == "EnergyJob" && pod.resource_version.is_none())?;
     let stage = labels.get(label::STAGE)?;
     Some(TaskRef {
         job: controller.uid[..].into(),
-        stage: [StageKind::Map, StageKind::Reduce].into_iter().find(|kind| kind.as_str() == stage)?,
+        stage: StageKind::named(stage)?,
         index: labels.get(label::INDEX)?.parse().ok()?,
     })
 }
 
 impl Pod {
+    pub fn key(&self) -> Key {
+        Key { namespace: self.spec.namespace.clone(), name: self.name.clone() }
+    }
+
+    /// Where it will run, by its pin or a nomination, while it has no node. A gated pod may wait for ever, so its pin
+    /// counts for nothing.
+    pub fn heading(&self) -> Option<&Name> {
+        let pin = self.pinned_to.as_ref().filter(|_| self.is_pending());
+        pin.or(self.nominated.as_ref()).filter(|_| self.node.is_none() && !self.terminating)
+    }
+
+    /// Leaves it to others if its namespace is not one that wattplan serves.
+    pub fn within(mut self, scope: &Scope) -> Self {
+        self.opted_in &= scope.includes(&self.spec.namespace);
+        if !self.opted_in && !self.daemon {
+            self.refusal = Some(Refusal::NotOptedIn);
+        }
+        self
+    }
+
     /// Whether wattplan has yet to give it a node.
     pub fn is_pending(&self) -> bool {
         self.opted_in && self.node.is_none() && !self.gated && !self.terminating && !self.ended

@@ -1,17 +1,20 @@
 //! What placement needs of a pod or a template. Faults name fields from its root.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use wattplan_planner::model::{
+use wattplan_api::Invalid;
+use wattplan_api::names::label;
+use wattplan_model::{
     HostPort, Labels, Name, NodeRules, Operator, PodAffinity, PodSpec, Requirement, Selector, Spread, Strength,
     Toleration,
 };
 
 use super::node::effect;
+use super::quota::note_quota_use;
 use super::selector::{node_selector, node_term};
 use super::{Catalog, each, names, not_one_of, requests, selector, set};
-use wattplan_api::Invalid;
-use wattplan_api::names::label;
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
@@ -39,8 +42,10 @@ pub(super) fn pod_spec(
     Ok(PodSpec {
         requests: requests::effective(spec, status)?,
         priority: spec.priority.unwrap_or_else(|| catalog.priority(set(&spec.priority_class_name))),
-        workload: None,
-        unmodelled: false,
+        replica_of: None,
+        unmodelled: is_unmodelled(spec),
+        limits: Default::default(),
+        quota_scopes: Labels::default(),
         nodes: node_rules(spec)?,
         host_ports: host_ports(spec),
         affinity: affinity.transpose()?.unwrap_or_default(),
@@ -56,22 +61,58 @@ pub(super) fn claims(spec: &core::PodSpec) -> Vec<Name> {
     claims.map(|claim| claim.claim_name[..].into()).collect()
 }
 
-/// Volumes have limits on attachment, and devices may be shared out by a driver or by another extender.
-/// The model leaves out a task's index.
-pub(super) fn is_modelled(spec: &core::PodSpec, model: &PodSpec) -> bool {
-    let needs_no_attachment = |volume: &core::Volume| {
-        let core::Volume { config_map, downward_api, empty_dir, host_path, nfs, projected, secret, .. } = volume;
-        let files = config_map.is_some() || downward_api.is_some() || projected.is_some() || secret.is_some();
-        files || empty_dir.is_some() || host_path.is_some() || nfs.is_some()
-    };
-    spec.volumes.iter().flatten().all(needs_no_attachment)
-        && spec.resource_claims.as_ref().is_none_or(Vec::is_empty)
+/// Devices are shared out by their driver, and a gang is placed as a whole.
+fn is_unmodelled(spec: &core::PodSpec) -> bool {
+    spec.resource_claims.as_ref().is_some_and(|claims| !claims.is_empty()) || spec.scheduling_group.is_some()
+}
+
+/// Whether it has a volume, other than by a claim, that must be made or attached.
+pub(super) fn has_attachments(spec: &core::PodSpec) -> bool {
+    !spec.volumes.iter().flatten().all(|volume| {
+        let core::Volume { config_map, downward_api, empty_dir, host_path, image, nfs, projected, secret, .. } = volume;
+        let files = config_map.is_some()
+            || downward_api.is_some()
+            || projected.is_some()
+            || secret.is_some()
+            || image.is_some();
+        files || empty_dir.is_some() || host_path.is_some() || nfs.is_some() || volume.persistent_volume_claim.is_some()
+    })
+}
+
+/// Whether the model has all that kube-scheduler would check. An extended resource may be shared out by another
+/// extender, and the model leaves out a task's index.
+pub(super) fn is_simple(spec: &core::PodSpec, model: &PodSpec) -> bool {
+    !model.unmodelled
+        && !has_attachments(spec)
+        && claims(spec).is_empty()
         && model.requests.other.iter().all(|(resource, _)| !resource.contains('/'))
         && model.anti_affinity.iter().flat_map(|term| &term.selector.0).all(|rule| &*rule.key != label::INDEX)
 }
 
+/// Whether nothing that the planner cannot see limits how many such pods run together.
+pub fn is_holdable(namespace: &Name, spec: &core::PodSpec, catalog: &Catalog) -> bool {
+    let class = set(&spec.runtime_class_name);
+    !has_attachments(spec)
+        && claims(spec).iter().all(|claim| catalog.is_shareable(namespace, claim))
+        && spec.scheduling_gates.as_ref().is_none_or(Vec::is_empty)
+        && class.is_none_or(|class| catalog.runtime_classes.contains_key(class))
+}
+
+/// The model of the pods that will be made from a template, once admission has had its say.
+pub(super) fn template_spec(
+    namespace: Name,
+    labels: Labels,
+    mut spec: core::PodSpec,
+    catalog: &Catalog,
+) -> Result<Arc<PodSpec>, Invalid> {
+    catalog.admit(&namespace, &mut spec);
+    let mut model = pod_spec(namespace, labels, &spec, None, catalog)?;
+    note_quota_use(&mut model, &spec, catalog.default_priority_class())?;
+    Ok(catalog.with_volumes(&catalog.share(model), &claims(&spec)))
+}
+
 fn node_rules(spec: &core::PodSpec) -> Result<NodeRules, Invalid> {
-    let tolerations = each("spec.tolerations", &spec.tolerations, toleration)?.into_iter().flatten().collect();
+    let tolerations = each("spec.tolerations", &spec.tolerations, toleration)?;
     let mut rules = NodeRules { tolerations, ..NodeRules::default() };
     if let Some(pairs) = spec.node_selector.as_ref().filter(|pairs| !pairs.is_empty()) {
         rules.required.push(Selector::equal(pairs.iter().map(|(key, value)| (&**key, &**value))).into());
@@ -89,16 +130,23 @@ fn node_rules(spec: &core::PodSpec) -> Result<NodeRules, Invalid> {
     Ok(rules)
 }
 
-fn toleration(toleration: &core::Toleration) -> Result<Option<Toleration>, Invalid> {
+fn toleration(toleration: &core::Toleration) -> Result<Toleration, Invalid> {
+    let text = toleration.value.as_deref().unwrap_or_default();
+    let compared = |compare: fn(i64) -> Operator| Some(text.parse().map_or(Operator::In(Vec::new()), compare));
     let value = match set(&toleration.operator) {
-        None | Some("Equal") => Some(toleration.value.as_deref().unwrap_or_default().into()),
+        None | Some("Equal") => Some(Operator::In(vec![text.into()])),
         Some("Exists") => None,
-        // Newer clusters compare numbers. Leaving such a toleration out can only keep the pod off a node.
-        Some("Gt" | "Lt") => return Ok(None),
-        Some(other) => return Err(not_one_of("operator", other, "Equal or Exists")),
+        Some("Gt") => compared(Operator::Gt),
+        Some("Lt") => compared(Operator::Lt),
+        Some(other) => return Err(not_one_of("operator", other, "Equal, Exists, Gt or Lt")),
     };
     let effect = set(&toleration.effect).map(effect).transpose()?;
-    Ok(Some(Toleration { key: set(&toleration.key).map(Name::from), value, effect }))
+    Ok(Toleration {
+        key: set(&toleration.key).map(Name::from),
+        value,
+        effect,
+        expires: toleration.toleration_seconds.is_some(),
+    })
 }
 
 fn host_ports(spec: &core::PodSpec) -> Vec<HostPort> {

@@ -3,11 +3,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use wattplan_planner::forecast::Overload;
-use wattplan_planner::model::{Labels, Load, Millicores, Name, Node, PowerCurve, PowerOff, Profile, Selector};
+use wattplan_api::{Invalid, NodeProfile, NodeProfileSpec, PowerPoint};
+use wattplan_forecast::Overload;
+use wattplan_model::{Labels, Load, Millicores, Name, Node, PowerCurve, PowerOff, Profile, Selector};
 
 use super::{name, selector};
-use wattplan_api::{Invalid, NodeProfile, NodeProfileSpec, PowerPoint};
 
 /// A valid NodeProfile.
 #[derive(Clone, Debug, PartialEq)]

@@ -4,20 +4,22 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{Container, ContainerStatus, PodSpec, PodStatus, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use wattplan_planner::model::{Millicores, Resources};
+use wattplan_api::Invalid;
+use wattplan_model::{Millicores, Resources};
 
 use super::quantity::Amount;
-use wattplan_api::Invalid;
 
 /// A billion cores. No node has as many, and sums of such loads cannot overflow.
 const MAX_CPU: Millicores = 1_000_000_000_000;
+
+type List = Option<BTreeMap<String, Quantity>>;
 
 /// Amounts by resource. They are rounded only once they have been summed.
 #[derive(Default)]
 pub(super) struct Amounts<'a>(BTreeMap<&'a str, Amount>);
 
 impl<'a> Amounts<'a> {
-    pub fn parse(field: &str, list: &'a Option<BTreeMap<String, Quantity>>) -> Result<Self, Invalid> {
+    pub fn parse(field: &str, list: &'a List) -> Result<Self, Invalid> {
         let amounts = list.iter().flatten().map(|(resource, quantity)| match quantity.0.parse() {
             Ok(amount) => Ok((&**resource, amount)),
             Err(cause) => Err(Invalid::new(resource, cause).within(field)),
@@ -64,18 +66,52 @@ pub(super) fn is_sidecar(init_container: &Container) -> bool {
     init_container.restart_policy.as_deref() == Some("Always")
 }
 
-/// Faults name fields from the pod's root.
+/// Follows upstream's `PodRequests`. During a resize a pod holds the largest of what it asks for, what its node has
+/// allocated and what it runs with, unless the node has refused what it asks for. Faults name fields from its root.
 pub(super) fn effective(spec: &PodSpec, status: Option<&PodStatus>) -> Result<Resources, Invalid> {
-    let request = |list: &str, at: usize, container| {
-        let stated = stated(container).map_err(|fault| fault.within(format_args!("spec.{list}[{at}].resources")))?;
-        match status {
-            Some(status) => resized(stated, &container.name, status),
-            None => Ok(stated),
-        }
+    let mut total = aggregate(spec, stated)?;
+    if let Some(ResourceRequirements { requests, limits, .. }) = &spec.resources {
+        let limits = Amounts::parse("spec.resources.limits", limits)?;
+        total = Amounts::parse("spec.resources.requests", requests)?.or(&total).or(&limits);
+    }
+    if let Some(status) =
+        status.filter(|status| statuses(status).any(|it| it.resources.is_some()) || status.resources.is_some())
+    {
+        let is_refused = status.conditions.iter().flatten().any(|condition| {
+            condition.type_ == "PodResizePending" && condition.reason.as_deref() == Some("Infeasible")
+        });
+        let mut held = reported(spec, status, |_, actual| actual.map(|actual| &actual.requests))?;
+        held.raise_to(&reported(spec, status, |allocated, _| Some(allocated))?);
+        if is_refused { total = held.or(&total) } else { total.raise_to(&held) }
+    }
+    total.add(&Amounts::parse("spec.overhead", &spec.overhead)?);
+    Ok(Resources { pods: 1, ..total.resources() })
+}
+
+/// The limits that a quota counts.
+pub(super) fn limits(spec: &PodSpec) -> Result<Resources, Invalid> {
+    let mut total = aggregate(spec, |container| match &container.resources {
+        Some(resources) => Amounts::parse("limits", &resources.limits),
+        None => Ok(Amounts::default()),
+    })?;
+    if let Some(resources) = &spec.resources {
+        total = Amounts::parse("spec.resources.limits", &resources.limits)?.or(&total);
+    }
+    total.add(&Amounts::parse("spec.overhead", &spec.overhead)?);
+    Ok(total.resources())
+}
+
+/// The containers and sidecars together, or else the most that is needed while an init container runs.
+fn aggregate<'a>(
+    spec: &'a PodSpec,
+    of: impl Fn(&'a Container) -> Result<Amounts<'a>, Invalid>,
+) -> Result<Amounts<'a>, Invalid> {
+    let of = |list: &str, at: usize, container| {
+        of(container).map_err(|fault| fault.within(format_args!("spec.{list}[{at}].resources")))
     };
     let (mut total, mut starting) = (Amounts::default(), Amounts::default());
     for (at, container) in spec.init_containers.iter().flatten().enumerate() {
-        let mut beside_sidecars = request("initContainers", at, container)?;
+        let mut beside_sidecars = of("initContainers", at, container)?;
         beside_sidecars.add(&total);
         starting.raise_to(&beside_sidecars);
         if is_sidecar(container) {
@@ -83,15 +119,10 @@ pub(super) fn effective(spec: &PodSpec, status: Option<&PodStatus>) -> Result<Re
         }
     }
     for (at, container) in spec.containers.iter().enumerate() {
-        total.add(&request("containers", at, container)?);
+        total.add(&of("containers", at, container)?);
     }
     total.raise_to(&starting);
-    if let Some(ResourceRequirements { requests, limits, .. }) = &spec.resources {
-        let limits = Amounts::parse("spec.resources.limits", limits)?;
-        total = Amounts::parse("spec.resources.requests", requests)?.or(&total).or(&limits);
-    }
-    total.add(&Amounts::parse("spec.overhead", &spec.overhead)?);
-    Ok(Resources { pods: 1, ..total.resources() })
+    Ok(total)
 }
 
 /// A missing request is the limit: the API server fills that in on a pod, though not on a template.
@@ -102,21 +133,23 @@ fn stated(container: &Container) -> Result<Amounts<'_>, Invalid> {
     Ok(Amounts::parse("requests", requests)?.or(&Amounts::parse("limits", limits)?))
 }
 
-/// During a resize a container holds the larger of its old and new requests, unless the node has refused the new.
-fn resized<'a>(stated: Amounts<'a>, container: &str, status: &'a PodStatus) -> Result<Amounts<'a>, Invalid> {
-    let mut statuses = [&status.container_statuses, &status.init_container_statuses].into_iter().flatten().flatten();
-    let Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) =
-        statuses.find(|status| status.name == container)
-    else {
-        return Ok(stated);
-    };
-    let refused =
-        status.conditions.iter().flatten().any(|condition| {
-            condition.type_ == "PodResizePending" && condition.reason.as_deref() == Some("Infeasible")
-        });
-    let within = |fault: Invalid| fault.within(format_args!("status.containerStatuses[{container}]"));
-    let mut held = if refused { Amounts::default() } else { stated };
-    held.raise_to(&Amounts::parse("resources.requests", &actual.requests).map_err(within)?);
-    held.raise_to(&Amounts::parse("allocatedResources", allocated_resources).map_err(within)?);
-    Ok(held)
+fn statuses(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
+    [&status.container_statuses, &status.init_container_statuses].into_iter().flatten().flatten()
+}
+
+/// The total of one list in the pod's status, which `choose` picks from what is allocated and what is in effect.
+fn reported<'a>(
+    spec: &'a PodSpec,
+    status: &'a PodStatus,
+    choose: fn(&'a List, Option<&'a ResourceRequirements>) -> Option<&'a List>,
+) -> Result<Amounts<'a>, Invalid> {
+    let parse = |list: Option<&'a List>| list.map_or(Ok(Amounts::default()), |list| Amounts::parse("status", list));
+    let total = aggregate(spec, |container| match statuses(status).find(|it| it.name == container.name) {
+        Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) => {
+            parse(choose(allocated_resources, Some(actual)))
+        }
+        _ => stated(container),
+    })?;
+    let whole_pod = choose(&status.allocated_resources, status.resources.as_ref()).filter(|_| spec.resources.is_some());
+    Ok(parse(whole_pod)?.or(&total))
 }

@@ -1,9 +1,9 @@
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use wattplan_planner::model::{NodeSelector, NodeTerm, Operator, Requirement, Selector};
+use wattplan_api::Invalid;
+use wattplan_model::{NodeSelector, NodeTerm, Operator, Requirement, Selector};
 
 use super::{each, names, not_one_of};
-use wattplan_api::Invalid;
 
 /// Faults name fields from the selector's root.
 pub fn selector(selector: &LabelSelector) -> Result<Selector, Invalid> {

@@ -2,12 +2,18 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use wattplan_planner::model::{Data, HostPort, Node, Resources, Role, StageKind, Strength};
+use wattplan_api::StageKind;
+use wattplan_model::{Data, HostPort, Node, Progress, Resources, Role, Strength, Taint, TaintEffect};
 
 use super::*;
+use crate::Key;
 
 fn typed<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()
+}
+
+fn key(name: &str) -> Key {
+    Key { namespace: "default".into(), name: name.into() }
 }
 
 fn container(name: &str, cpu: &str) -> Value {
@@ -115,7 +121,7 @@ fn alike_pods_share_a_spec_which_goes_with_the_last_of_them() {
     assert!(Arc::ptr_eq(&first.spec, &second.spec));
     assert_eq!(second.task, Some(TaskRef { job: "u".into(), stage: StageKind::Reduce, index: 2 }));
     assert_eq!(owned("ReplicaSet", 1).task, None, "labels alone make no task");
-    assert_eq!(owned("ReplicaSet", 1).spec.workload.as_deref(), Some("ReplicaSet/j"));
+    assert_eq!(owned("ReplicaSet", 1).spec.replica_of.as_deref(), Some("ReplicaSet/j"));
     assert_eq!(owned("DaemonSet", 1).resident(None).role, Role::Daemon);
 
     let shared = Arc::downgrade(&first.spec);
@@ -159,24 +165,24 @@ fn splits_become_tasks_near_their_data() {
     let mut catalog = Catalog::default();
     let on_n1 =
         json!({"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]}]});
-    catalog
-        .set_volume(&typed(json!({"metadata": {"name": "pv"}, "spec": {"nodeAffinity": {"required": on_n1}}})))
-        .unwrap();
-    catalog.set_claim(&typed(json!({"metadata": {"name": "bound"}, "spec": {"volumeName": "pv"}})));
-    catalog.set_priority_class(&typed(json!({"metadata": {"name": "usual"}, "value": 7, "globalDefault": true})));
+    catalog.set_volume(&"pv".into(), Some(&typed(json!({"spec": {"nodeAffinity": {"required": on_n1}}})))).unwrap();
+    catalog.set_claim(&key("bound"), Some(&typed(json!({"spec": {"volumeName": "pv"}}))));
+    catalog.set_priority_class(&"usual".into(), Some(&typed(json!({"value": 7, "globalDefault": true}))));
     let splits = json!([{"nodes": ["n1"], "count": 2}, {"claim": "bound"}, {"claim": "unbound"}, {"nodes": ["n1"]}]);
     let volumes = json!([{"name": "shared", "persistentVolumeClaim": {"claimName": "bound"}}]);
     let object = job_with(splits, json!({"containers": [container("app", "1")], "volumes": volumes}));
 
-    let mut model = job(&object, &catalog, 0.0).unwrap();
-    let stage = &model.stages[0];
+    let model = job(&object, &catalog, 0.0).unwrap();
+    let stage = &model.pod_sets[0];
     let data = |task: usize| stage.waiting[task].data.as_ref();
     assert!([1, 4].into_iter().all(|task| Arc::ptr_eq(data(0).unwrap(), data(task).unwrap())));
     assert_eq!((&**data(2).unwrap(), data(3)), (&Data::Volume(stage.spec.nodes.volumes[0].clone()), None));
     assert_eq!((model.deadline, stage.spec.priority, stage.size), (Some(7200.0), 7, 5));
 
-    strike_recorded(&mut model, &object);
-    assert_eq!(model.stages[0].waiting.iter().map(|task| task.index).collect::<Vec<_>>(), [1, 4]);
+    let model = model.remaining(|set, task| {
+        if has_succeeded(&object, set, task.index) { Progress::Done } else { Progress::Waiting(task.clone()) }
+    });
+    assert_eq!(model.pod_sets[0].waiting.iter().map(|task| task.index).collect::<Vec<_>>(), [1, 4]);
 }
 
 #[test]
@@ -187,4 +193,101 @@ fn a_fault_names_its_field_from_the_objects_root() {
     let toleration = json!({"containers": [{}], "tolerations": [{"effect": "Never"}]});
     assert_eq!(field(toleration), "spec.map.template.spec.tolerations[0].effect");
     assert_eq!(field(json!({"containers": [{"args": "-v"}]})), "spec.map.template.spec.containers[0].args");
+}
+
+#[test]
+fn a_resize_counts_whole_pods_and_sums_containers_first() {
+    let cpu = |spec: Value, status: Value| pod_of(json!({"spec": spec, "status": status})).spec.requests.cpu;
+    let swapped = json!({"containerStatuses": [container("a", "3"), container("b", "1")]});
+    assert_eq!(cpu(json!({"containers": [container("a", "1"), container("b", "3")]}), swapped), 4000);
+    let shrunk = json!({"containers": [{"name": "a"}], "resources": {"requests": {"cpu": "1"}}});
+    assert_eq!(cpu(shrunk.clone(), json!({"resources": {"requests": {"cpu": "4"}}})), 4000);
+    assert_eq!(cpu(shrunk, json!({"resources": {}, "allocatedResources": {"cpu": "3"}})), 3000);
+}
+
+#[test]
+fn tolerations_compare_integers() {
+    let tolerates = |operator, bound| {
+        let spec = pod_with(json!({"tolerations": [{"key": "sla", "operator": operator, "value": bound}]})).spec;
+        spec.nodes.tolerations[0].tolerates(&Taint {
+            key: "sla".into(),
+            value: "950".into(),
+            effect: TaintEffect::NoSchedule,
+        })
+    };
+    assert_eq!(
+        [tolerates("Gt", "900"), tolerates("Gt", "950"), tolerates("Lt", "990"), tolerates("Lt", "x")],
+        [true, false, true, false]
+    );
+}
+
+#[test]
+fn a_volumes_labels_keep_its_pods_in_its_zones() {
+    const ZONE: &str = "topology.kubernetes.io/zone";
+    const OLD_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+    const REGION: &str = "topology.kubernetes.io/region";
+    for (of_volume, of_node, allowed) in [
+        (json!({ZONE: "a"}), json!({ZONE: "b"}), false),
+        (json!({ZONE: "a__b"}), json!({ZONE: "b"}), true),
+        (json!({OLD_ZONE: "a"}), json!({ZONE: "a"}), true),
+        (json!({OLD_ZONE: "a"}), json!({OLD_ZONE: "b", ZONE: "a"}), false),
+        (json!({ZONE: "a", REGION: "east"}), json!({ZONE: "a", REGION: "west"}), false),
+        (json!({ZONE: "a"}), json!({REGION: "east"}), false),
+        (json!({ZONE: "a"}), json!({}), true),
+    ] {
+        let nodes = Volume::of(&typed(json!({"metadata": {"labels": of_volume}}))).unwrap().nodes.unwrap();
+        assert_eq!(nodes.matches(&node_with(of_node.clone(), &Profiles::default())), allowed, "{of_volume} {of_node}");
+    }
+}
+
+#[test]
+fn a_limit_range_fills_in_what_a_template_leaves_out() {
+    let admitted = |mut limits: Value, resources: Value| {
+        let mut catalog = Catalog::default();
+        limits["type"] = json!("Container");
+        catalog.set_limit_range(&key("range"), Some(&typed(json!({"spec": {"limits": [limits]}}))));
+        let model =
+            job(&job_with(json!([{}]), json!({"containers": [{"resources": resources}]})), &catalog, 0.0).unwrap();
+        (model.pod_sets[0].spec.requests.cpu, model.pod_sets[0].spec.limits.cpu)
+    };
+    assert_eq!(admitted(json!({"defaultRequest": {"cpu": 2}}), json!({})), (2000, 0));
+    assert_eq!(admitted(json!({"default": {"cpu": 3}}), json!({})), (3000, 3000));
+    assert_eq!(admitted(json!({"max": {"cpu": 4}, "min": {"cpu": 1}}), json!({"requests": {"cpu": 2}})), (2000, 4000));
+    assert_eq!(admitted(json!({"defaultRequest": {"cpu": 2}}), json!({"limits": {"cpu": 1}})), (1000, 1000));
+}
+
+#[test]
+fn only_work_whose_every_limit_is_known_may_be_held() {
+    let mut catalog = Catalog::default();
+    for (name, source, mode) in
+        [("nfs", "nfs", "ReadWriteMany"), ("disk", "csi", "ReadWriteOnce"), ("solo", "local", "ReadWriteOncePod")]
+    {
+        catalog.set_volume(&name.into(), Some(&typed(json!({"spec": {source: {}}})))).unwrap();
+        catalog.set_claim(&key(name), Some(&typed(json!({"spec": {"volumeName": name, "accessModes": [mode]}}))));
+    }
+    let holdable = |split: Value, mut pod: Value| {
+        pod["containers"] = json!([{}]);
+        job(&job_with(json!([split]), pod), &catalog, 0.0).unwrap().pod_sets[0].holdable
+    };
+    for (claim, expected) in [("nfs", true), ("disk", false), ("solo", false), ("unbound", false)] {
+        assert_eq!(holdable(json!({"claim": claim}), json!({})), expected, "{claim}");
+        assert_eq!(
+            holdable(json!({}), json!({"volumes": [{"persistentVolumeClaim": {"claimName": claim}}]})),
+            expected
+        );
+    }
+    for pod in [
+        json!({"volumes": [{"ephemeral": {}}]}),
+        json!({"schedulingGates": [{"name": "x"}]}),
+        json!({"runtimeClassName": "absent"}),
+    ] {
+        assert!(!holdable(json!({}), pod.clone()), "{pod}");
+    }
+}
+
+#[test]
+fn gangs_and_managed_evictions_are_left_alone() {
+    assert!(pod_with(json!({"schedulingGroup": {"podGroupName": "gang"}})).spec.unmodelled);
+    let managed = pod_with(json!({"schedulerName": "wattplan", "evictionResponders": [{"name": "example.com/drain"}]}));
+    assert_eq!(managed.refusal, Some(wattplan_model::Refusal::Unmodelled));
 }

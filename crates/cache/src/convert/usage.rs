@@ -3,8 +3,8 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
-use wattplan_planner::forecast::Sample;
-use wattplan_planner::model::Millicores;
+use wattplan_forecast::Sample;
+use wattplan_model::Millicores;
 
 use super::quantity::Amount;
 use super::time;

@@ -3,13 +3,15 @@
 mod tournament;
 
 use rustc_hash::FxHashMap;
-use tournament::{Tournament, lesser};
+use wattplan_model::{Millicores, Node, NodeId, Resources};
 
-use crate::batch::{Batch, HostId, ItemId};
-use crate::draft::Draft;
-use crate::model::{Millicores, Node, NodeId, Resources, Snapshot};
-use crate::placement::State;
-use crate::{Objective, Placement, Plan, Start, Work};
+use crate::greedy::GreedyPlacer;
+use crate::placement::PlacementState;
+use crate::plan::{Placement, Plan, Start};
+use crate::policy::Objective;
+use crate::problem::{HostId, ItemId, Problem};
+use crate::snapshot::{Snapshot, Work};
+use tournament::{Tournament, lesser};
 
 /// With more candidates than this, pods of one size share their scores, and only the nodes that change are scored again.
 const MANY_NODES: usize = 100;
@@ -37,32 +39,35 @@ pub fn one_at_a_time<S: PartialOrd + Copy>(
     score: impl Fn(&Candidate, &Resources) -> S,
 ) -> Plan {
     // The objective is never asked for, and this one is the cheapest to keep.
-    let batch = Batch::new(snapshot, Objective::OptimalPoint, all_at_once);
-    let mut draft = Draft::new(State::new(&batch));
-    let items = in_order_of_arrival(snapshot, &mut draft);
-    let size = |item: ItemId| (batch.items[item].site, &batch.group_of(item).spec.requests);
+    let problem = Problem::new(snapshot, Objective::OptimalPoint, all_at_once);
+    let mut placer = GreedyPlacer::new(PlacementState::new(&problem));
+    let items = in_order_of_arrival(snapshot, &mut placer);
+    let size = |item: ItemId| (problem.items[item].host_set, &problem.group_of(item).spec.requests);
     let mut counts = FxHashMap::<_, usize>::default();
-    for &(_, item) in items.iter().filter(|&&(_, item)| batch.candidates(item).len() > MANY_NODES) {
+    for &(_, item) in items.iter().filter(|&&(_, item)| problem.candidates(item).len() > MANY_NODES) {
         *counts.entry(size(item)).or_default() += 1;
     }
     counts.retain(|_, count| *count > 2 + items.len() / MOST_TOURNAMENTS);
     // By size, its scores and how many placements they have seen.
     let mut tournaments: FxHashMap<_, (Tournament<_>, usize)> = FxHashMap::default();
     let mut failed = None;
-    for (run, item) in items {
-        if failed == Some((run, draft.order.len())) || !draft.may_start(item) {
+    for (range, item) in items {
+        if failed == Some((range, placer.order.len())) || !placer.may_start(item) {
             continue;
         }
-        let (state, hosts) = (&draft.state, batch.candidates(item));
-        let entry = |&id: &HostId| rate(state, item, id, &score).map(|score| (score, batch.host(id).id, id));
+        let (state, hosts) = (&placer.state, problem.candidates(item));
+        let entry = |&id: &HostId| rate(state, item, id, &score).map(|score| (score, problem.host(id).id, id));
         let is_admitted = |id: HostId| state.admit(item, id, true).is_ok();
         let shared = counts.contains_key(&size(item)).then(|| {
-            let fresh = || (Tournament::new(hosts.iter().map(entry)), draft.order.len());
+            let fresh = || (Tournament::new(hosts.iter().map(entry)), placer.order.len());
             let (tournament, seen) = tournaments.entry(size(item)).or_insert_with(fresh);
-            for &placed in &draft.order[std::mem::replace(seen, draft.order.len())..] {
+            for &placed in &placer.order[std::mem::replace(seen, placer.order.len())..] {
                 let changed = state.host_of(placed);
-                let at =
-                    if hosts.len() == batch.hosts.len() { Ok(changed as usize) } else { hosts.binary_search(&changed) };
+                let at = if hosts.len() == problem.hosts.len() {
+                    Ok(changed as usize)
+                } else {
+                    hosts.binary_search(&changed)
+                };
                 at.into_iter().for_each(|at| tournament.set(at, entry(&changed)));
             }
             tournament.least(|&(.., id)| is_admitted(id))
@@ -70,25 +75,25 @@ pub fn one_at_a_time<S: PartialOrd + Copy>(
         let best =
             shared.unwrap_or_else(|| hosts.iter().map(|id| entry(id).filter(|_| is_admitted(*id))).fold(None, lesser));
         match best {
-            Some((.., host)) => draft.start(item, host),
-            None => failed = Some((run, draft.order.len())),
+            Some((.., host)) => placer.start(item, host),
+            None => failed = Some((range, placer.order.len())),
         }
     }
     let placement = |&item: &ItemId| Placement {
-        work: batch.items[item].work,
-        node: batch.host(draft.state.host_of(item)).id,
+        work: problem.items[item].work,
+        node: problem.host(placer.state.host_of(item)).id,
         reason: Start::AtOnce,
     };
-    Plan { placements: draft.order.iter().map(placement).collect(), ..Plan::default() }
+    Plan { placements: placer.order.iter().map(placement).collect(), ..Plan::default() }
 }
 
 /// The items that might fit, each with its run.
-fn in_order_of_arrival(snapshot: &Snapshot, draft: &mut Draft) -> Vec<(usize, ItemId)> {
-    let batch = draft.state.batch;
-    let runs = batch.runs.iter().enumerate().filter(|(_, items)| !draft.is_full_for(items.start));
-    let mut items: Vec<_> = runs.flat_map(|(run, items)| items.clone().map(move |item| (run, item))).collect();
+fn in_order_of_arrival(snapshot: &Snapshot, placer: &mut GreedyPlacer) -> Vec<(usize, ItemId)> {
+    let problem = placer.state.problem;
+    let ranges = problem.ranges.iter().enumerate().filter(|(_, items)| !placer.is_full_for(items.start));
+    let mut items: Vec<_> = ranges.flat_map(|(range, items)| items.clone().map(move |item| (range, item))).collect();
     let key = |item: ItemId| {
-        let (group, work) = (batch.group_of(item), batch.items[item].work);
+        let (group, work) = (problem.group_of(item), problem.items[item].work);
         let arrival = if let Work::Pod { pod } = work { snapshot.pods[pod].created } else { group.created };
         (-i64::from(group.spec.priority), arrival, work)
     };
@@ -97,13 +102,13 @@ fn in_order_of_arrival(snapshot: &Snapshot, draft: &mut Draft) -> Vec<(usize, It
 }
 
 /// The item's score on a host that has room for it.
-fn rate<S>(state: &State, item: ItemId, id: HostId, score: impl Fn(&Candidate, &Resources) -> S) -> Option<S> {
-    let (group, host) = (state.batch.group_of(item), state.batch.host(id));
+fn rate<S>(state: &PlacementState, item: ItemId, id: HostId, score: impl Fn(&Candidate, &Resources) -> S) -> Option<S> {
+    let (group, host) = (state.problem.group_of(item), state.problem.host(id));
     state.has_room(group, id).then(|| {
         let (room, [cpu, memory, pods]) = (&host.node.allocatable, state.free(id));
         let requested =
             &Resources { cpu: room.cpu - cpu, memory: room.memory - memory, pods: room.pods - pods, other: Vec::new() };
-        let off = !state.is_occupied(id) && host.node.is_off(state.batch.now);
+        let off = !state.is_occupied(id) && host.node.is_off(state.problem.now);
         score(
             &Candidate { id: host.id, node: host.node, requested, cpu_use: state.load(id), off },
             &group.spec.requests,

@@ -1,10 +1,11 @@
 //! The checker's own reading of the rules between pods.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use wattplan_model::{HostPort, Node, NodeId, NodeRules, Obstacle, PodAffinity, PodSpec, Spread, Strength};
 
-use crate::constraints::Census;
-use crate::model::{HostPort, Node, NodeId, NodeRules, PodAffinity, PodSpec, Snapshot, Spread, Strength};
-use crate::{Obstacle, Placement};
+use crate::constraints::PodIndex;
+use crate::plan::Placement;
+use crate::snapshot::Snapshot;
 
 #[derive(PartialEq, Eq, Hash)]
 enum Question<'a> {
@@ -16,7 +17,7 @@ enum Question<'a> {
 
 /// The answer to a question: pods by the value of a node label.
 struct Tally<'a> {
-    /// Sorted entries of the census.
+    /// Sorted entries of the pod index.
     selected: Vec<usize>,
     counts: FxHashMap<&'a str, u32>,
     /// How many of the plan's arrivals are counted.
@@ -25,9 +26,9 @@ struct Tally<'a> {
 
 pub(super) struct Neighbours<'a> {
     snapshot: &'a Snapshot,
-    census: Census<'a>,
+    pod_index: PodIndex<'a>,
     entries: FxHashMap<*const PodSpec, usize>,
-    /// The census entry and node of each placement so far.
+    /// The pod index entry and node of each placement so far.
     arrivals: Vec<(usize, NodeId)>,
     tallies: FxHashMap<Question<'a>, Tally<'a>>,
     /// By newcomer's entry, the required anti-affinity terms, of any pod, that select it.
@@ -61,16 +62,18 @@ impl<'a> Neighbours<'a> {
         });
         let nodes = snapshot.nodes.iter().enumerate();
         let residents = nodes.flat_map(|(id, node)| node.residents.iter().map(move |pod| (id, pod)));
-        let census = Census::new(newcomers, residents, &snapshot.namespaces);
+        let pod_index = PodIndex::new(newcomers, residents, &snapshot.namespaces);
         let (mut repelled_by, mut held, mut terms) =
             (vec![Vec::new(); entries.len()], FxHashSet::default(), FxHashSet::default());
-        for kin in &census.kin {
-            for term in required(&kin.spec.anti_affinity) {
-                let domains =
-                    kin.pods.iter().filter_map(|&(node, _)| domain(&snapshot.nodes[node as usize], &term.topology_key));
+        for alike in &pod_index.alike {
+            for term in required(&alike.spec.anti_affinity) {
+                let domains = alike
+                    .pods
+                    .iter()
+                    .filter_map(|&(node, _)| domain(&snapshot.nodes[node as usize], &term.topology_key));
                 held.extend(domains.map(|domain| (term, domain)));
                 if terms.insert(term) {
-                    census
+                    pod_index
                         .selected_by(term)
                         .into_iter()
                         .filter(|&at| at < entries.len())
@@ -79,7 +82,7 @@ impl<'a> Neighbours<'a> {
             }
         }
         let (arrivals, tallies, ports) = Default::default();
-        Some(Self { snapshot, census, entries, arrivals, tallies, repelled_by, held, ports })
+        Some(Self { snapshot, pod_index, entries, arrivals, tallies, repelled_by, held, ports })
     }
 
     pub fn admit(&mut self, spec: &'a PodSpec, id: NodeId) -> Result<(), Obstacle> {
@@ -101,7 +104,7 @@ impl<'a> Neighbours<'a> {
             self.held.insert((term, here));
         }
         self.arrivals.push((entry, id));
-        self.census.kin[entry].pods.push((id as u32, false));
+        self.pod_index.alike[entry].pods.push((id as u32, false));
         Ok(())
     }
 
@@ -120,7 +123,7 @@ impl<'a> Neighbours<'a> {
 
     fn affinity(&mut self, spec: &'a PodSpec, node: &Node) -> Result<(), Obstacle> {
         let terms: Vec<_> = required(&spec.affinity).collect();
-        let (mut joins, mut is_first) = (true, terms.iter().all(|term| self.census.selects(term, spec)));
+        let (mut joins, mut is_first) = (true, terms.iter().all(|term| self.pod_index.selects(term, spec)));
         for (at, term) in terms.iter().enumerate() {
             let here = domain(node, &term.topology_key).ok_or(Obstacle::PodAffinity)?;
             let counts = self.tally(Question::Affinity(terms.clone(), at));
@@ -146,7 +149,7 @@ impl<'a> Neighbours<'a> {
     }
 
     fn tally(&mut self, question: Question<'a>) -> &FxHashMap<&'a str, u32> {
-        let (census, nodes) = (&self.census, &self.snapshot.nodes);
+        let (pod_index, nodes) = (&self.pod_index, &self.snapshot.nodes);
         let (key, spread) = match question {
             Question::Affinity(ref terms, at) => (&terms[at].topology_key, None),
             Question::Spread(all, at, _, rules) => (&all[at].topology_key, Some((&all[at], rules, all))),
@@ -158,15 +161,15 @@ impl<'a> Neighbours<'a> {
             let (mut selected, mut counts) = (Vec::new(), FxHashMap::default());
             match question {
                 Question::Affinity(terms, _) => {
-                    selected.extend(census.selected_by(terms[0]));
-                    selected.retain(|&at| terms.iter().all(|term| census.selects(term, census.kin[at].spec)));
+                    selected.extend(pod_index.selected_by(terms[0]));
+                    selected.retain(|&at| terms.iter().all(|term| pod_index.selects(term, pod_index.alike[at].spec)));
                 }
                 Question::Spread(all, at, namespace, _) => {
-                    selected.extend(census.spread_over(&all[*at].selector, namespace));
+                    selected.extend(pod_index.spread_over(&all[*at].selector, namespace));
                     counts.extend(nodes.iter().filter_map(|node| Some((counted(node)?, 0))));
                 }
             }
-            let pods = selected.iter().flat_map(|&at| &census.kin[at].pods);
+            let pods = selected.iter().flat_map(|&at| &pod_index.alike[at].pods);
             for &(node, _) in pods.filter(|&&(_, terminating)| spread.is_none() || !terminating) {
                 counted(&nodes[node as usize]).into_iter().for_each(|domain| *counts.entry(domain).or_default() += 1);
             }

@@ -1,9 +1,11 @@
-//! Kubernetes' placement rules, as kube-scheduler's filters apply them.
+//! Kubernetes' rules between pods, as kube-scheduler's filters apply them.
 
-mod census;
-mod nodes;
+mod dependents;
+mod penalty;
+mod pod_index;
 mod topology;
 
-pub(crate) use census::Census;
-pub(crate) use nodes::{dislike, obstacle};
-pub(crate) use topology::{Counts, Topology};
+pub(crate) use dependents::Dependents;
+pub(crate) use penalty::Penalty;
+pub(crate) use pod_index::PodIndex;
+pub(crate) use topology::{Counts, HostId, Topology};

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use proptest::prelude::*;
+use wattplan_model::*;
 
 use super::*;
-use crate::model::*;
+use crate::snapshot::Snapshot;
 
 fn snapshot(sizes: &[(Millicores, Seconds)]) -> Snapshot {
     let curve = PowerCurve::new(vec![(0.0, 50.0), (0.1, 110.0), (0.7, 200.0), (1.0, 350.0)]).unwrap();
     let spec = |cpu| {
-        Arc::new(PodSpec { requests: Resources::pod(cpu, 0), workload: Some("web".into()), ..PodSpec::default() })
+        Arc::new(PodSpec { requests: Resources::pod(cpu, 0), replica_of: Some("web".into()), ..PodSpec::default() })
     };
     let node = |at: i64| {
         let off = (at % 2 == 0).then_some(PowerOff { after_idle: 600.0, boot_time: 0.0, watts: 5.0 });
@@ -24,25 +25,46 @@ fn snapshot(sizes: &[(Millicores, Seconds)]) -> Snapshot {
         node.residents.push(Resident::new("old", spec(500), Role::Task { expected_end: 200.0 }));
         Arc::new(node)
     };
-    let job = |&(cpu, seconds): &(Millicores, Seconds)| {
+    let workload = |&(cpu, seconds): &(Millicores, Seconds)| {
         let tasks = (0..2).map(|index| Task::new(index, None)).collect();
-        let stages = vec![Stage::new(StageKind::Map, spec(cpu), Estimate::stated(seconds), tasks)];
+        let pod_sets = vec![PodSet::new("map", spec(cpu), Estimate::stated(seconds), tasks)];
         let (namespace, name) = Default::default();
-        Job { namespace, name, created: 0.0, deadline: Some(900.0), suspended: false, parallelism: None, stages }
+        Workload { namespace, name, created: 0.0, deadline: Some(900.0), suspended: false, parallelism: None, pod_sets }
     };
-    Snapshot { nodes: (0..4).map(node).collect(), jobs: sizes.iter().map(job).collect(), ..Snapshot::default() }
+    Snapshot {
+        nodes: (0..4).map(node).collect(),
+        workloads: sizes.iter().map(workload).collect(),
+        ..Snapshot::default()
+    }
 }
 
 /// The cluster's joules over 2,000 seconds, second by second, if each node switched off with its last task.
-fn metered(state: &State) -> f64 {
+fn metered(state: &PlacementState) -> f64 {
     let watts = |id: HostId, second: Seconds| {
-        let host = state.batch.host(id);
-        let members = state.members(id).iter().map(|&item| state.batch.group_of(item));
+        let host = state.problem.host(id);
+        let members = state.members(id).iter().map(|&item| state.problem.group_of(item));
         let loads = members.map(|group| (group.duration(id, host), group.load)).chain([(200.0, 500)]);
         let cpu: Millicores = loads.filter(|&(end, _)| end > second).map(|(_, load)| load).sum();
         host.node.profile.settled_watts(host.node.share(cpu), cpu > 0)
     };
     (0..4).flat_map(|id| (0..2000).map(move |second| watts(id, f64::from(second)))).sum()
+}
+
+/// The penalty, counted pod by pod and node by node from what the snapshot says.
+fn counted_penalty(state: &PlacementState) -> Penalty {
+    let mut penalty = Penalty::NONE;
+    for (id, host) in (0..).zip(&state.problem.hosts) {
+        let groups = || state.members(id).iter().map(|&item| state.problem.group_of(item));
+        let (cpu, cores) = (500 + groups().map(|group| group.load).sum::<i64>(), host.node.allocatable.cpu);
+        let objective = state.problem.objective;
+        penalty.late +=
+            groups().map(|group| (2.0 * group.expected / host.node.profile.speed - 900.0).max(0.0) as i64).sum::<i64>();
+        penalty.overload += if objective == Objective::Makespan { 0 } else { (cpu - cores * 9 / 10).max(0) };
+        penalty.over_optimal += if objective == Objective::Energy { (cpu - cores * 6 / 10).max(0) } else { 0 };
+        // A third of the 16 replicas may share a node.
+        penalty.crowding += (1 + groups().count() as i64 - 6).max(0).pow(2);
+    }
+    penalty
 }
 
 fn assert_same(a: Cost, b: Cost) {
@@ -62,22 +84,26 @@ proptest! {
         refilled in any::<bool>(),
     ) {
         let snapshot = snapshot(&sizes);
-        let mut batch = Batch::new(&snapshot, objective, false);
-        batch.hosts.iter_mut().filter(|_| refilled).for_each(|host| host.expect_refill(0.01, 100.0));
-        let mut state = State::new(&batch);
+        let mut problem = Problem::new(&snapshot, objective, false);
+        problem.hosts.iter_mut().filter(|_| refilled).for_each(|host| host.expect_refill(0.01, 100.0));
+        let mut state = PlacementState::new(&problem);
         (0..12).for_each(|item| state.place(item, item as HostId % 4));
-        for (item, to, swaps) in steps {
+        let mut exchanges = 0;
+for (item, to, swaps) in steps {
             let (before, partner) = (state.cost(), state.members(to).first().copied().filter(|_| swaps));
             if state.host_of(item) != to && let Some(price) = state.price_exchange(item, to, partner) {
                 let from = state.shift(item, to);
                 partner.map(|partner| state.shift(partner, from));
                 assert_same(state.cost(), before + price);
+                exchanges += 1;
             }
         }
-        let mut fresh = State::new(&batch);
+        prop_assert!(exchanges >= 20, "only {exchanges} exchanges were priced, and there is room for most");
+        let mut fresh = PlacementState::new(&problem);
         let idle = metered(&fresh);
         (0..12).rev().for_each(|item| fresh.place(item, state.host_of(item)));
         assert_same(state.cost(), fresh.cost());
+        prop_assert_eq!(state.cost().penalty, counted_penalty(&state));
         if objective == Objective::Energy && !refilled {
             assert_same(state.cost(), Cost { objective: metered(&state) - idle, ..state.cost() });
         }

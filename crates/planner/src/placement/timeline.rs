@@ -1,7 +1,8 @@
 //! A host's CPU use from now on, which only falls, as its pods end.
 
-use crate::batch::Host;
-use crate::model::{Joules, Millicores, Seconds};
+use wattplan_model::{Joules, Millicores, Seconds};
+
+use crate::problem::Host;
 
 /// A pod's use of a host from now on.
 #[derive(Clone, Copy, Default)]

@@ -1,23 +1,21 @@
 //! The searches that decide where work runs. They start from the constructive plan, keep its set of items,
 //! and never return a worse placement.
 
-mod fuzzy;
-mod ga;
-mod lab;
-mod permutation;
 mod polish;
 mod reshape;
-mod selection;
+mod runner;
 mod space;
-mod swarm;
 mod worker;
 
-use lab::{Lab, WORTH_THREADS};
-use space::Space;
-use swarm::Control;
+use rayon::prelude::*;
 
-use crate::placement::State;
-use crate::{SearchReport, Solver, Stop};
+use crate::placement::PlacementState;
+use crate::plan::SearchReport;
+use crate::policy::{Solver, Stop};
+pub(crate) use runner::SearchRunner;
+use runner::WORTH_THREADS;
+use space::Space;
+pub(crate) use worker::{Individual, Worker};
 
 /// Portable, so that a seed gives the same plan on every machine.
 pub(crate) type Random = rand_xoshiro::Xoshiro256PlusPlus;
@@ -45,44 +43,52 @@ impl Default for Tuning {
     }
 }
 
-/// Improves the placement of all that is placed, leaving the `closed` hosts as they are.
+/// A search for a better placement. The runner keeps the best that it finds.
+pub(crate) trait Improver: Sync {
+    fn improve(&self, runner: &mut SearchRunner, tuning: &Tuning);
+}
+
+/// Improves the placement of all that is placed, leaving the `closed` hosts as they are. The improvers share the
+/// budget, and the best result wins.
 pub(crate) fn improve(
-    state: &mut State,
+    state: &mut PlacementState,
     closed: Vec<bool>,
-    solver: Solver,
+    improvers: &[(Solver, &dyn Improver)],
     tuning: &Tuning,
     seed: u64,
     stop: Stop,
 ) -> SearchReport {
     let space = Space::new(state, closed);
-    if solver == Solver::Greedy || space.genes.is_empty() {
+    if improvers.is_empty() || space.genes.is_empty() {
         return SearchReport::default();
     }
     let by_size = stop.evaluations_per_task.map(|each| each.saturating_mul(space.genes.len() as u64));
     let allowed = stop.evaluations.into_iter().chain(by_size).min().unwrap_or(u64::MAX);
-    let run = |solver: Solver, allowed: u64| {
-        let mut lab = Lab::new(state, &space, seed ^ solver as u64, allowed, stop.deadline, tuning.generations);
+    let range = |&(solver, improver): &(Solver, &dyn Improver)| {
+        let mut runner = SearchRunner::new(
+            state,
+            &space,
+            seed ^ solver as u64,
+            allowed / improvers.len() as u64,
+            stop.deadline,
+            tuning.generations,
+        );
         if tuning.random_start {
             // The constructive plan must not stand in for what the solver finds by itself.
-            lab.best.score.objective = f64::MAX;
+            runner.best.score.objective = f64::MAX;
         }
-        match solver {
-            Solver::Flpso => swarm::search(&mut lab, tuning, Control::Fuzzy),
-            Solver::Sapso => swarm::search(&mut lab, tuning, Control::Annealing),
-            Solver::PermutationGa => permutation::search(&mut lab, tuning),
-            Solver::Ga | Solver::Auto | Solver::Greedy => ga::search(&mut lab, tuning),
-        }
-        (lab.best, SearchReport { winner: solver, evaluations: lab.spent })
+        improver.improve(&mut runner, tuning);
+        (runner.best, SearchReport { winner: solver, evaluations: runner.spent })
     };
-    let (best, report) = if solver == Solver::Auto {
-        let (ga, flpso) = (|| run(Solver::Ga, allowed / 2), || run(Solver::Flpso, allowed / 2));
-        let (ga, flpso) = if allowed >= WORTH_THREADS { rayon::join(ga, flpso) } else { (ga(), flpso()) };
-        let evaluations = ga.1.evaluations + flpso.1.evaluations;
-        let (best, report) = if flpso.0.score.beats(ga.0.score) { flpso } else { ga };
-        (best, SearchReport { evaluations, ..report })
+    let results: Vec<_> = if allowed >= WORTH_THREADS && improvers.len() > 1 {
+        improvers.par_iter().map(range).collect()
     } else {
-        run(solver, allowed)
+        improvers.iter().map(range).collect()
     };
+    let evaluations = results.iter().map(|(_, report)| report.evaluations).sum();
+    let best = results.into_iter().reduce(|best, other| if other.0.score.beats(best.0.score) { other } else { best });
+    let (best, report) = best.expect("there is an improver");
+    let report = SearchReport { evaluations, ..report };
     if !tuning.random_start && !best.score.beats(state.score()) {
         return SearchReport { winner: Solver::Greedy, ..report };
     }

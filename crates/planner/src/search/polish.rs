@@ -5,9 +5,10 @@ use std::time::Instant;
 use rand::RngExt;
 
 use super::worker::Worker;
-use crate::Objective;
-use crate::batch::{HostId, ItemId};
-use crate::placement::{Cost, Penalty};
+use crate::constraints::Penalty;
+use crate::placement::Cost;
+use crate::policy::Objective;
+use crate::problem::{HostId, ItemId};
 
 /// Steps between looks at the clock and changes of temperature.
 const ROUND: u64 = 256;
@@ -41,8 +42,8 @@ struct Exchange {
 impl Worker<'_> {
     /// Under `makespan`, brings the target and the hosts' prices up to date.
     pub fn aim(&mut self, gap: f64) {
-        if self.state.batch.objective == Objective::Makespan {
-            self.spent += self.state.batch.hosts.len() as u64 / 8;
+        if self.state.problem.objective == Objective::Makespan {
+            self.spent += self.state.problem.hosts.len() as u64 / 8;
             self.state.aim(gap);
         }
     }
@@ -50,7 +51,7 @@ impl Worker<'_> {
     pub fn polish(&mut self, effort: u64, may_heat: bool) {
         let (began, first) = (Instant::now(), self.spent);
         let is_long = effort >= LEAST_EFFORT_TO_HEAT * self.space.genes.len() as u64;
-        let is_makespan = self.state.batch.objective == Objective::Makespan;
+        let is_makespan = self.state.problem.objective == Objective::Makespan;
         let gap = if is_makespan { self.between(FIRST_GAP.0, FIRST_GAP.1) } else { LAST_GAP };
         self.aim(gap);
         let heat = if may_heat && is_long { self.heat() } else { 0.0 };
@@ -125,16 +126,19 @@ impl Worker<'_> {
         if from == to || !self.space.is_open(&self.state, gene, to) {
             return None;
         }
-        let moves = self.state.has_room(self.state.batch.group_of(gene), to) && self.random.random_ratio(2, 5);
+        let moves = self.state.has_room(self.state.problem.group_of(gene), to) && self.random.random_ratio(2, 5);
         let partner = if moves { None } else { self.partner(gene, from, to) };
         Some(Exchange { gene, to, partner, cost: self.state.price_exchange(gene, to, partner)? })
     }
 
     #[inline]
     fn partner(&mut self, gene: ItemId, from: HostId, to: HostId) -> Option<ItemId> {
-        let (members, items) = (self.state.members(to), &self.state.batch.items);
+        let (members, items) = (self.state.members(to), &self.state.problem.items);
         let (before, after) = members.split_at(self.random.random_range(0..members.len().max(1)));
-        let differs = |other: ItemId| items[other].group != items[gene].group || items[other].near != items[gene].near;
+        let differs = |other: ItemId| {
+            items[other].group != items[gene].group
+                || (items[other].near, items[other].shunned) != (items[gene].near, items[gene].shunned)
+        };
         let mut tried = after.iter().chain(before).take(PARTNER_TRIES).copied();
         tried.find(|&other| differs(other) && self.space.allows(&self.state, other, from))
     }

@@ -5,9 +5,9 @@ use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 
 use super::worker::Worker;
-use crate::Objective;
-use crate::batch::{HostId, ItemId};
 use crate::placement::Cost;
+use crate::policy::Objective;
+use crate::problem::{HostId, ItemId};
 
 /// The most genes that one drain or fill moves.
 const LONGEST: usize = 64;
@@ -32,8 +32,8 @@ impl Worker<'_> {
     /// The host that overshoots most, or with a negative `sign` undershoots most, of those that could change.
     fn extreme(&mut self, sign: f64) -> Option<HostId> {
         let (state, space) = (&self.state, self.space);
-        self.spent += state.batch.hosts.len() as u64 / 8;
-        let overshoot = |id: HostId| match state.batch.objective {
+        self.spent += state.problem.hosts.len() as u64 / 8;
+        let overshoot = |id: HostId| match state.problem.objective {
             Objective::Makespan => state.busy(id),
             _ => state.overshoot(id),
         };
@@ -41,7 +41,7 @@ impl Worker<'_> {
             true => space.is_movable(state, host),
             false => !space.roaming.is_empty() || !space.visitors[host as usize].is_empty(),
         };
-        let hosts = (0..state.batch.hosts.len() as HostId).filter(can_change);
+        let hosts = (0..state.problem.hosts.len() as HostId).filter(can_change);
         hosts.map(|host| (sign * overshoot(host), host)).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, host)| host)
     }
 
@@ -60,14 +60,14 @@ impl Worker<'_> {
         let mut members = self.state.members(host).to_vec();
         members.shuffle(&mut self.random);
         members.truncate(LONGEST);
-        let batch = self.state.batch;
-        let mut following: i64 = members.iter().map(|&gene| batch.group_of(gene).load).sum();
+        let problem = self.state.problem;
+        let mut following: i64 = members.iter().map(|&gene| problem.group_of(gene).load).sum();
         let (mut trial, mut last) = (self.trial(), None);
         for gene in members {
-            following -= batch.group_of(gene).load;
+            following -= problem.group_of(gene).load;
             // Where the last one went is likely to suit this one too.
             let mut hosts = self.sample(gene);
-            hosts.extend(last.filter(|&last| batch.is_in(batch.items[gene].site, last)));
+            hosts.extend(last.filter(|&last| problem.is_in(problem.items[gene].host_set, last)));
             let refuge = self.cheapest(gene, &hosts, |worker, other| {
                 let cost = worker.state.price(gene, other, false).filter(|_| other != host)?;
                 Some(Cost { objective: cost.objective - worker.state.rebate(gene, other, following), ..cost })
@@ -99,7 +99,7 @@ impl Worker<'_> {
                     && space.allows(&self.state, gene, host)
                     && let Some(cost) = self.state.price_exchange(gene, host, None)
                 {
-                    let each = cost.objective / self.state.batch.group_of(gene).load.max(1) as f64;
+                    let each = cost.objective / self.state.problem.group_of(gene).load.max(1) as f64;
                     if best.is_none_or(|(least, other, _)| (cost.penalty, each) < (other.penalty, least)) {
                         best = Some((each, cost, gene));
                     }

@@ -1,10 +1,10 @@
 //! What a search may change: which items, and onto which hosts.
 
-use crate::batch::{HostId, ItemId};
-use crate::placement::{State, UNPLACED};
+use crate::placement::{PlacementState, UNPLACED};
+use crate::problem::{HostId, ItemId};
 
-pub(super) struct Space {
-    /// The items that may move, in order, so that each stage's are together.
+pub(crate) struct Space {
+    /// The items that may move, in order, so that each set's are together.
     pub genes: Vec<ItemId>,
     /// By item, its host in the constructive plan.
     anchors: Vec<HostId>,
@@ -16,15 +16,15 @@ pub(super) struct Space {
 }
 
 impl Space {
-    pub fn new(state: &State, closed: Vec<bool>) -> Self {
-        let batch = state.batch;
-        let anchors: Vec<HostId> = (0..batch.items.len()).map(|item| state.host_of(item)).collect();
+    pub fn new(state: &PlacementState, closed: Vec<bool>) -> Self {
+        let problem = state.problem;
+        let anchors: Vec<HostId> = (0..problem.items.len()).map(|item| state.host_of(item)).collect();
         let is_gene = |&item: &ItemId| anchors[item] != UNPLACED && !closed[anchors[item] as usize];
-        let genes: Vec<ItemId> = (0..batch.items.len()).filter(is_gene).collect();
-        let (mut roaming, mut visitors) = (Vec::new(), vec![Vec::new(); batch.hosts.len()]);
+        let genes: Vec<ItemId> = (0..problem.items.len()).filter(is_gene).collect();
+        let (mut roaming, mut visitors) = (Vec::new(), vec![Vec::new(); problem.hosts.len()]);
         for &gene in &genes {
-            match batch.items[gene].site.is_small() {
-                true => batch.candidates(gene).iter().for_each(|&host| visitors[host as usize].push(gene)),
+            match problem.items[gene].host_set.is_small() {
+                true => problem.candidates(gene).iter().for_each(|&host| visitors[host as usize].push(gene)),
                 false => roaming.push(gene),
             }
         }
@@ -33,20 +33,20 @@ impl Space {
 
     /// Whether a gene may go to one of its candidates, room and conflicts aside.
     #[inline]
-    pub fn is_open(&self, state: &State, gene: ItemId, host: HostId) -> bool {
-        let (topology, group) = (&state.batch.topology, state.batch.items[gene].group);
+    pub fn is_open(&self, state: &PlacementState, gene: ItemId, host: HostId) -> bool {
+        let (topology, group) = (&state.problem.topology, state.problem.items[gene].group);
         !self.closed[host as usize]
             && (!topology.involves(group) || topology.keeps_order(group, self.anchors[gene], host))
     }
 
     /// Whether the host holds genes.
-    pub fn is_movable(&self, state: &State, host: HostId) -> bool {
+    pub fn is_movable(&self, state: &PlacementState, host: HostId) -> bool {
         !self.closed[host as usize] && !state.members(host).is_empty()
     }
 
     /// Whether a gene may go to a host, which need not be one of its candidates.
     #[inline]
-    pub fn allows(&self, state: &State, gene: ItemId, host: HostId) -> bool {
-        state.batch.is_in(state.batch.items[gene].site, host) && self.is_open(state, gene, host)
+    pub fn allows(&self, state: &PlacementState, gene: ItemId, host: HostId) -> bool {
+        state.problem.is_in(state.problem.items[gene].host_set, host) && self.is_open(state, gene, host)
     }
 }

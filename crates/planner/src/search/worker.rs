@@ -6,21 +6,21 @@ use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 
 use super::{Random, Space};
-use crate::batch::{HostId, ItemId};
-use crate::placement::{Cost, State, UNPLACED};
+use crate::placement::{Cost, PlacementState, UNPLACED};
+use crate::problem::{HostId, ItemId};
 
 /// How many of a gene's candidates are priced when it needs a new host.
 const SAMPLE: usize = 12;
 
 /// A valid placement: a host for each of the space's genes.
 #[derive(Clone)]
-pub(super) struct Individual {
+pub(crate) struct Individual {
     pub hosts: Vec<HostId>,
     pub score: Cost,
 }
 
-pub(super) struct Worker<'a> {
-    pub state: State<'a>,
+pub(crate) struct Worker<'a> {
+    pub state: PlacementState<'a>,
     pub space: &'a Space,
     pub random: Random,
     /// Evaluations since the lab last counted them.
@@ -73,7 +73,7 @@ impl Worker<'_> {
 
     /// Places a lifted gene on the cheapest of a sample of hosts, or else of them all.
     pub fn settle(&mut self, gene: ItemId, price: impl Fn(&Self, HostId) -> Option<Cost>) -> bool {
-        let everywhere = self.state.batch.candidates(gene);
+        let everywhere = self.state.problem.candidates(gene);
         let sample = self.sample(gene);
         let best = self.cheapest(gene, &sample, &price).or_else(|| self.cheapest(gene, everywhere, &price));
         best.map(|host| self.state.place(gene, host)).is_some()
@@ -92,7 +92,7 @@ impl Worker<'_> {
 
     /// All of a gene's candidates if they are few, or else some.
     pub fn sample(&mut self, gene: ItemId) -> Vec<HostId> {
-        match self.state.batch.candidates(gene) {
+        match self.state.problem.candidates(gene) {
             few if few.len() <= 3 * SAMPLE => few.to_vec(),
             _ => (0..SAMPLE).map(|_| self.some_host(gene)).collect(),
         }
@@ -107,18 +107,18 @@ impl Worker<'_> {
     /// this is the host of another gene.
     #[inline]
     pub fn some_host(&mut self, gene: ItemId) -> HostId {
-        let (batch, item) = (self.state.batch, &self.state.batch.items[gene]);
-        if !item.site.is_small() && self.random.random::<bool>() {
-            if let Some(&near) = batch.hosts_in(item.near).choose(&mut self.random) {
+        let (problem, item) = (self.state.problem, &self.state.problem.items[gene]);
+        if !item.host_set.is_small() && self.random.random::<bool>() {
+            if let Some(&near) = problem.hosts_in(item.near).choose(&mut self.random) {
                 return near;
             }
             let other = self.some_gene();
             let used = self.state.host_of(other);
-            if used != UNPLACED && batch.is_in(item.site, used) {
+            if used != UNPLACED && problem.is_in(item.host_set, used) {
                 return used;
             }
         }
-        let candidates = batch.candidates(gene);
+        let candidates = problem.candidates(gene);
         candidates[self.random.random_range(0..candidates.len())]
     }
 }

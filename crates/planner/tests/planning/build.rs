@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use wattplan_planner::model::*;
-use wattplan_planner::{Obstacle, Plan, Policy, Stop, Wait, Work, cycle};
+use wattplan_model::Obstacle;
+use wattplan_model::*;
+use wattplan_planner::{Plan, Policy, Snapshot, Stop, Wait, Work, cycle};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
@@ -59,16 +60,23 @@ pub fn spread(app: &str, key: &str, required: bool) -> Spread {
     }
 }
 
-pub fn stage(kind: StageKind, spec: PodSpec, tasks: u32, estimate: Option<Seconds>) -> Stage {
+pub fn set(kind: &str, spec: PodSpec, tasks: u32, estimate: Option<Seconds>) -> PodSet {
     let waiting = (0..tasks).map(|index| Task::new(index, None)).collect();
-    Stage::new(kind, Arc::new(spec), Estimate { stated: estimate, learned: None }, waiting)
+    let set = PodSet::new(kind, Arc::new(spec), Estimate { stated: estimate, learned: None }, waiting);
+    if kind == "reduce" { set.after(0) } else { set }
 }
 
-/// A job of map tasks only, created at time 0.
-pub fn job(name: &str, tasks: u32, cpu: Millicores, estimate: Option<Seconds>, deadline: Option<Time>) -> Job {
-    let stages = vec![stage(StageKind::Map, spec(name, cpu), tasks, estimate)];
+/// A workload of map tasks only, created at time 0.
+pub fn workload(
+    name: &str,
+    tasks: u32,
+    cpu: Millicores,
+    estimate: Option<Seconds>,
+    deadline: Option<Time>,
+) -> Workload {
+    let pod_sets = vec![set("map", spec(name, cpu), tasks, estimate)];
     let (namespace, name) = ("default".into(), name.into());
-    Job { namespace, name, created: 0.0, deadline, suspended: false, parallelism: None, stages }
+    Workload { namespace, name, created: 0.0, deadline, suspended: false, parallelism: None, pod_sets }
 }
 
 pub fn on_nodes(names: &[&str]) -> Option<Arc<Data>> {
@@ -93,8 +101,8 @@ impl Case {
         self
     }
 
-    pub fn job(mut self, job: Job) -> Self {
-        self.snapshot.jobs.push(job);
+    pub fn workload(mut self, workload: Workload) -> Self {
+        self.snapshot.workloads.push(workload);
         self
     }
 

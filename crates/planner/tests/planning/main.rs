@@ -1,10 +1,13 @@
 //! What `cycle` starts, when and where, through the public API.
 
+mod avoidance;
 mod build;
 mod holding;
 mod objective;
 mod offers;
 mod optimum;
+mod pod_sets;
 mod properties;
 mod queues;
 mod rules;
+mod unknown_curves;

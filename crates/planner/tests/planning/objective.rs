@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use wattplan_planner::model::*;
+use wattplan_model::*;
 use wattplan_planner::{Objective, Wait};
 
 use crate::build::*;
 
 fn replicas(cpu: Millicores) -> PodSpec {
-    PodSpec { workload: Some("web".into()), ..spec("web", cpu) }
+    PodSpec { replica_of: Some("web".into()), ..spec("web", cpu) }
 }
 
 fn with_profile(node: Node, edit: impl FnOnce(&mut Profile)) -> Node {
@@ -97,15 +97,15 @@ fn an_empty_node_that_switches_off_is_left_empty() {
 #[test]
 fn speed_matters_to_tasks_and_not_to_services() {
     let nodes = [node("slow", 8, 4.0), with_profile(node("fast", 8, 6.0), |profile| profile.speed = 2.0)];
-    let case = Case::on(nodes).pods(1, spec("web", 1000)).job(job("task", 1, 1000, Some(60.0), None));
+    let case = Case::on(nodes).pods(1, spec("web", 1000)).workload(workload("task", 1, 1000, Some(60.0), None));
     assert_eq!(case.placed(), ["task on fast", "web on slow"]);
 }
 
 #[test]
 fn a_deadline_outranks_energy() {
     let nodes = [with_profile(node("frugal", 8, 1.0), |profile| profile.speed = 0.25), node("fast", 8, 9.0)];
-    assert_eq!(Case::on(nodes.clone()).job(job("task", 1, 1000, Some(600.0), Some(1000.0))).counts(), [0, 1]);
-    assert_eq!(Case::on(nodes).job(job("task", 1, 1000, Some(600.0), None)).counts(), [1, 0]);
+    assert_eq!(Case::on(nodes.clone()).workload(workload("task", 1, 1000, Some(600.0), Some(1000.0))).counts(), [0, 1]);
+    assert_eq!(Case::on(nodes).workload(workload("task", 1, 1000, Some(600.0), None)).counts(), [1, 0]);
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn optimal_point_wakes_every_node() {
 #[test]
 fn makespan_waits_for_a_fast_node_rather_than_use_a_slow_one() {
     let nodes = [node("slow", 1, 1.0), with_profile(node("fast", 1, 9.0), |profile| profile.speed = 5.0)];
-    let mut case = Case::on(nodes).job(job("task", 3, 1000, Some(600.0), None));
+    let mut case = Case::on(nodes).workload(workload("task", 3, 1000, Some(600.0), None));
     case.policy.objective = Objective::Makespan;
     assert_eq!((case.counts(), case.waits()), (vec![0, 1], vec![(Wait::BetterNodeBusy, 2)]));
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use wattplan_planner::Offer;
-use wattplan_planner::model::*;
+use wattplan_model::*;
+use wattplan_planner::{Offer, Snapshot};
 
 use crate::build::*;
 
@@ -29,7 +29,7 @@ fn a_steep_start_is_paid_only_if_more_pods_follow() {
 
 #[test]
 fn pods_on_nodes_that_are_not_offered_count_in_their_zones() {
-    let replica = PodSpec { workload: Some("ReplicaSet/web".into()), ..spec("web", 1000) };
+    let replica = PodSpec { replica_of: Some("ReplicaSet/web".into()), ..spec("web", 1000) };
     let shy = PodSpec { anti_affinity: vec![term("db", ZONE, Strength::Preferred(1))], ..spec("web", 1000) };
     let repelling = PodSpec { anti_affinity: vec![term("web", ZONE, Strength::Required)], ..spec("db", 1000) };
     for (pod, resident, expected) in [
@@ -47,7 +47,7 @@ fn pods_on_nodes_that_are_not_offered_count_in_their_zones() {
 
 #[test]
 fn among_thousands_the_cheapest_is_found_and_so_is_the_zone_that_needs_a_replica() {
-    let replica = PodSpec { workload: Some("ReplicaSet/web".into()), ..spec("web", 1000) };
+    let replica = PodSpec { replica_of: Some("ReplicaSet/web".into()), ..spec("web", 1000) };
     let nodes = (0..3000).map(|index| match (index, node(&format!("n{index}"), 8, 2.0 + f64::from(index % 2))) {
         (0, node) => hosting(labelled(node, ZONE, "cheap"), replica.clone(), Role::Service),
         (1234, _) => labelled(self::node("best", 8, 1.0), ZONE, "cheap"),

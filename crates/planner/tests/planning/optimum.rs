@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
-use wattplan_planner::model::*;
+use wattplan_model::*;
 use wattplan_planner::{Objective, Solver, Stop, Tuning, Work, assign};
 
 use crate::build::*;
@@ -25,7 +25,7 @@ fn instance(objective: Objective, random: &mut Random) -> Case {
     let mut case = Case::on(nodes.collect::<Vec<_>>());
     case.policy.objective = objective;
     (0..ITEMS).fold(case, |case, _| match objective {
-        Objective::Makespan => case.job(job("task", 1, 1000, Some(random.random_range(10.0..100.0)), None)),
+        Objective::Makespan => case.workload(workload("task", 1, 1000, Some(random.random_range(10.0..100.0)), None)),
         _ => case.pods(1, spec("web", random.random_range(200..3000))),
     })
 }
@@ -36,7 +36,7 @@ fn value(case: &Case, nodes: &[NodeId]) -> f64 {
     let each = snapshot.nodes.iter().enumerate().map(|(id, node)| {
         let here = (0..ITEMS).filter(|&item| nodes[item] == id);
         if case.policy.objective == Objective::Makespan {
-            return here.map(|item| snapshot.jobs[item].stages[0].estimate.expected_on(node)).sum();
+            return here.map(|item| snapshot.workloads[item].pod_sets[0].estimate.expected_on(node)).sum();
         }
         match (node.share(here.map(|item| snapshot.pods[item].load).sum()), case.policy.objective) {
             (load, _) if load > 1.0 => f64::INFINITY,
@@ -61,7 +61,7 @@ fn every_search_finds_the_optimum() {
             let mut nodes = [NODES; ITEMS];
             for (work, node) in assign(&case.snapshot, &case.policy, 1, Stop::evaluations(200_000), &Tuning::default())
             {
-                let (Work::Pod { pod: item } | Work::Task { job: item, .. }) = work;
+                let (Work::Pod { pod: item } | Work::Task { workload: item, .. }) = work;
                 nodes[item] = node;
             }
             assert!(!nodes.contains(&NODES));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
-use wattplan_planner::model::*;
+use wattplan_model::*;
 use wattplan_planner::{Objective, Placement, Plan, Queue, Solver, Start, Stop, Wait, check, cycle, one_at_a_time};
 
 use crate::build::*;
@@ -27,7 +27,7 @@ fn any_spec(random: &mut Random) -> PodSpec {
             4 => spec.requests.other = vec![("gpu".into(), 1)],
             5 => spec.nodes.required.push(Selector::equal([(ZONE, "z0")]).into()),
             6 => spec.nodes.tolerations.push(Toleration::default()),
-            _ => spec.workload = Some(app.into()),
+            _ => spec.replica_of = Some(app.into()),
         }
     }
     spec
@@ -54,23 +54,26 @@ fn any_node(at: usize, random: &mut Random) -> Node {
     if random.random_ratio(9, 10) { labelled(node, ZONE, &format!("z{}", at % 3)) } else { node }
 }
 
-fn any_job(nodes: usize, random: &mut Random) -> Job {
+fn any_job(nodes: usize, random: &mut Random) -> Workload {
     let deadline = random.random::<bool>().then(|| random.random_range(-100.0..20_000.0));
-    let mut job =
-        Job { parallelism: random.random_ratio(1, 4).then_some(3), stages: vec![], ..job("job", 0, 0, None, deadline) };
-    for kind in [StageKind::Map, StageKind::Reduce].into_iter().take(random.random_range(1..3)) {
+    let mut workload = Workload {
+        parallelism: random.random_ratio(1, 4).then_some(3),
+        pod_sets: vec![],
+        ..workload("job", 0, 0, None, deadline)
+    };
+    for kind in ["map", "reduce"].into_iter().take(random.random_range(1..3)) {
         let estimate = random.random_ratio(3, 4).then(|| random.random_range(1.0..900.0));
-        let mut stage = stage(kind, any_spec(random), random.random_range(1..9), estimate);
+        let mut set = set(kind, any_spec(random), random.random_range(1..9), estimate);
         if random.random() {
-            stage.locality = if random.random() { Locality::Required } else { Locality::Preferred };
-            for task in &mut stage.waiting {
+            set.locality = if random.random() { Locality::Required } else { Locality::Preferred };
+            for task in &mut set.waiting {
                 let names = (0..2).map(|_| format!("n{}", random.random_range(0..=nodes)).into());
                 task.data = Some(Arc::new(Data::Nodes(names.collect())));
             }
         }
-        job.stages.push(stage);
+        workload.pod_sets.push(set);
     }
-    job
+    workload
 }
 
 fn any_case(seed: u64) -> Case {
@@ -78,7 +81,7 @@ fn any_case(seed: u64) -> Case {
     let nodes = *[0, 1, 3, 6, 12, 40, 150].choose(random).unwrap();
     let mut case = Case::on((0..nodes).map(|at| any_node(at, random)).collect::<Vec<_>>());
     for _ in 0..random.random_range(0..5) {
-        case = case.pods(random.random_range(1..=1 + nodes / 2), any_spec(random)).job(any_job(nodes, random));
+        case = case.pods(random.random_range(1..=1 + nodes / 2), any_spec(random)).workload(any_job(nodes, random));
     }
     case.policy.queue = *Queue::ALL.choose(random).unwrap();
     case.policy.solver = *Solver::ALL.choose(random).unwrap();
@@ -101,7 +104,8 @@ fn plans_pass_the_checker_and_account_for_all_work() {
         assert_eq!(plan.violation, None, "seed {seed}");
         let mut work: Vec<_> = plan.placements.iter().map(|placement| placement.work).collect();
         work.extend(plan.waiting.iter().flat_map(|waiting| &waiting.work));
-        let tasks: usize = snapshot.jobs.iter().flat_map(|job| &job.stages).map(|stage| stage.waiting.len()).sum();
+        let tasks: usize =
+            snapshot.workloads.iter().flat_map(|workload| &workload.pod_sets).map(|set| set.waiting.len()).sum();
         assert_eq!(work.len(), snapshot.pods.len() + tasks, "seed {seed}");
         work.sort();
         assert!(work.is_sorted_by(|a, b| a < b), "seed {seed} lists work twice");
@@ -124,14 +128,15 @@ fn work_that_is_said_to_fit_nowhere_fits_nowhere() {
                 let placements = plan.placements.iter().copied().chain([more]).collect();
                 check(&snapshot, &policy, &Plan { placements, ..Plan::default() }).is_ok()
             };
-            let kept = obstacles.iter().find(|(obstacle, _)| *obstacle == wattplan_planner::Obstacle::Kept);
+            let kept = obstacles.iter().find(|(obstacle, _)| *obstacle == Obstacle::Kept);
             assert_eq!(
                 (0..snapshot.nodes.len()).filter(fits).count(),
                 kept.map_or(0, |&(_, nodes)| nodes),
                 "seed {seed}"
             );
             assert_eq!(obstacles.iter().map(|(_, nodes)| nodes).sum::<usize>(), snapshot.nodes.len(), "seed {seed}");
-            let has_tasks = !snapshot.jobs.is_empty() || snapshot.nodes.iter().any(|node| node.residents.has_tasks());
+            let has_tasks =
+                !snapshot.workloads.is_empty() || snapshot.nodes.iter().any(|node| node.residents.has_tasks());
             assert!(kept.is_none() || has_tasks, "seed {seed} keeps room that will never fall free");
             tried += 1;
         }

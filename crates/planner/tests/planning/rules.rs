@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use wattplan_planner::model::*;
-use wattplan_planner::{Obstacle, Placement, Plan, Start, Wait, Work, check};
+use wattplan_model::Obstacle;
+use wattplan_model::*;
+use wattplan_planner::{Placement, Plan, Start, Wait, Work, check};
 
 use crate::build::*;
 
@@ -36,7 +37,11 @@ fn unready_cordoned_and_tainted_nodes_are_named() {
     assert_refused(&case, Obstacle::NotReady);
 
     let tolerating = |key: Option<&str>, value: Option<&str>| {
-        let tolerations = vec![Toleration { key: key.map(Into::into), value: value.map(Into::into), effect: None }];
+        let tolerations = vec![Toleration {
+            key: key.map(Into::into),
+            value: value.map(|value| Operator::In(vec![value.into()])),
+            ..Toleration::default()
+        }];
         Case::on(nodes.clone()).pods(1, requiring(NodeRules { tolerations, ..NodeRules::default() })).counts()
     };
     assert_eq!(tolerating(Some("gpu"), Some("yes")), [0, 0, 1]);
@@ -160,10 +165,10 @@ fn hard_spread_counts_the_domains_that_the_pod_could_use() {
 #[test]
 fn locality_binds_or_yields() {
     let case = |locality, nodes: &[&str]| {
-        let mut job = job("scan", 3, 4000, None, None);
-        job.stages[0].locality = locality;
-        job.stages[0].waiting.iter_mut().for_each(|task| task.data = on_nodes(nodes));
-        Case::on(three()).job(job)
+        let mut workload = workload("scan", 3, 4000, None, None);
+        workload.pod_sets[0].locality = locality;
+        workload.pod_sets[0].waiting.iter_mut().for_each(|task| task.data = on_nodes(nodes));
+        Case::on(three()).workload(workload)
     };
     assert_eq!(case(Locality::Required, &["c", "gone"]).counts(), [0, 0, 2]);
     assert_eq!(
@@ -176,35 +181,36 @@ fn locality_binds_or_yields() {
 
 #[test]
 fn priority_decides_who_starts() {
-    let mut urgent = job("high", 1, 6000, None, None);
-    urgent.stages[0].spec = Arc::new(PodSpec { priority: 10, ..spec("high", 6000) });
-    assert_eq!(Case::on([node("a", 8, 2.0)]).pods(1, spec("low", 7000)).job(urgent).placed(), ["high on a"]);
+    let mut urgent = workload("high", 1, 6000, None, None);
+    urgent.pod_sets[0].spec = Arc::new(PodSpec { priority: 10, ..spec("high", 6000) });
+    assert_eq!(Case::on([node("a", 8, 2.0)]).pods(1, spec("low", 7000)).workload(urgent).placed(), ["high on a"]);
 }
 
 #[test]
 fn flexible_work_makes_way_for_work_with_one_place_to_go() {
-    let mut local = job("local", 1, 8000, None, None);
-    local.stages[0].waiting[0].data = on_nodes(&["a"]);
-    let case = Case::on([node("a", 8, 2.0), node("b", 8, 5.0)]).pods(2, spec("web", 3000)).job(local);
+    let mut local = workload("local", 1, 8000, None, None);
+    local.pod_sets[0].waiting[0].data = on_nodes(&["a"]);
+    let case = Case::on([node("a", 8, 2.0), node("b", 8, 5.0)]).pods(2, spec("web", 3000)).workload(local);
     assert_eq!(case.placed(), ["local on a", "web on b", "web on b"]);
 }
 
 #[test]
 fn jobs_obey_their_stages_parallelism_and_suspension() {
-    let mut two_stages = job("count", 5, 1000, None, None);
-    two_stages.stages.push(stage(StageKind::Reduce, spec("sum", 1000), 2, None));
-    let with = |job: Job| Case::on(three()).job(job);
-    assert_eq!(with(two_stages.clone()).waits(), [(Wait::EarlierStage, 2)]);
+    let mut two_stages = workload("count", 5, 1000, None, None);
+    two_stages.pod_sets.push(set("reduce", spec("sum", 1000), 2, None));
+    let with = |workload: Workload| Case::on(three()).workload(workload);
+    assert_eq!(with(two_stages.clone()).waits(), [(Wait::EarlierSet("map".into()), 2)]);
     assert_eq!(
-        with(Job { suspended: true, ..two_stages.clone() }).waits(),
+        with(Workload { suspended: true, ..two_stages.clone() }).waits(),
         [(Wait::Suspended, 5), (Wait::Suspended, 2)]
     );
 
-    let mut capped = Job { parallelism: Some(3), ..two_stages.clone() };
-    capped.stages[0].active = 1;
-    assert_eq!(with(capped.clone()).waits(), [(Wait::Parallelism, 3), (Wait::EarlierStage, 2)]);
-    let no_nodes = [(Wait::NoRoom { obstacles: vec![] }, 2), (Wait::Parallelism, 3), (Wait::EarlierStage, 2)];
-    assert_eq!(Case::on([]).job(capped).waits(), no_nodes);
+    let mut capped = Workload { parallelism: Some(3), ..two_stages.clone() };
+    capped.pod_sets[0].active = 1;
+    assert_eq!(with(capped.clone()).waits(), [(Wait::Parallelism, 3), (Wait::EarlierSet("map".into()), 2)]);
+    let no_nodes =
+        [(Wait::NoRoom { obstacles: vec![] }, 2), (Wait::Parallelism, 3), (Wait::EarlierSet("map".into()), 2)];
+    assert_eq!(Case::on([]).workload(capped).waits(), no_nodes);
 
     let mut together = with(two_stages);
     together.policy.all_at_once = true;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use wattplan_planner::model::*;
-use wattplan_planner::{Outcome, Rebalance, check};
+use wattplan_model::*;
+use wattplan_planner::{Outcome, Rebalance, Snapshot, check};
 
 use crate::cluster::{Cluster, HOSTNAME, POWER_OFF, spec};
 
@@ -183,10 +183,17 @@ fn a_destination_must_have_room_after_the_plans_own_placements() {
 
 /// A hot node with a task of 10,000 seconds that has done this many.
 fn with_task(done: Seconds, edit: impl FnOnce(&mut RunningTask)) -> Cluster {
-    let (mut cluster, spec) = (hot(), Arc::new(PodSpec { workload: None, ..spec("task", 1500) }));
+    let (mut cluster, spec) = (hot(), Arc::new(PodSpec { replica_of: None, ..spec("task", 1500) }));
     let (estimate, locality, start) = (Estimate::stated(10_000.0), Locality::Required, cluster.snapshot.now - done);
-    let mut task =
-        RunningTask { job: "job".into(), spec: spec.clone(), data: None, locality, estimate, due: None, restarts: 1 };
+    let mut task = RunningTask {
+        workload: "job".into(),
+        spec: spec.clone(),
+        data: None,
+        locality,
+        estimate,
+        due: None,
+        restarts: 1,
+    };
     edit(&mut task);
     cluster.add_with(0, spec, |pod| {
         (pod.role, pod.running_since) = (Role::Task { expected_end: start + 10_000.0 }, Some(start));

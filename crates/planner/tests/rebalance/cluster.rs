@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use wattplan_planner::forecast::Gauge;
-use wattplan_planner::model::*;
-use wattplan_planner::{Move, Outcome, Plan, Policy, Rebalance, Solver, Stop, check, cycle};
+use wattplan_forecast::UsageTracker;
+use wattplan_model::*;
+use wattplan_planner::{Move, Outcome, Plan, Policy, Rebalance, Snapshot, Solver, Stop, check, cycle};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const POWER_OFF: Option<PowerOff> = Some(PowerOff { after_idle: 600.0, boot_time: 120.0, watts: 0.0 });
@@ -21,7 +21,7 @@ pub fn spec(workload: &str, cpu: Millicores) -> PodSpec {
         namespace,
         labels,
         requests: Resources::pod(cpu, 0),
-        workload: Some(workload.into()),
+        replica_of: Some(workload.into()),
         ..PodSpec::default()
     }
 }
@@ -76,7 +76,7 @@ impl Cluster {
 
     fn sample(&mut self, node: NodeId) {
         let cpu = self.snapshot.nodes[node].cpu_use();
-        Gauge::read_steady(self.node(node), cpu);
+        UsageTracker::read_steady(self.node(node), cpu);
     }
 
     pub fn plan(&self) -> Plan {
@@ -101,8 +101,12 @@ impl Cluster {
     }
 
     pub fn begin(&mut self, planned: &Move) {
-        let snapshot = self.snapshot.clone();
-        Arc::make_mut(&mut self.snapshot.moves).begin(planned, &snapshot, &self.policy.moves);
+        Arc::make_mut(&mut self.snapshot.moves).begin(
+            planned,
+            &self.snapshot.nodes,
+            self.snapshot.now,
+            &self.policy.moves,
+        );
     }
 
     pub fn end(&mut self, planned: &Move, outcome: Outcome) {

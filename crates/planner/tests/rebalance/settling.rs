@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
-use wattplan_planner::model::{Name, NodeId, PowerCurve, Profile};
+use wattplan_model::{Mobility, Name, NodeId, PowerCurve, Profile, Resident};
 
 use crate::cluster::{Cluster, POWER_OFF, spec};
 
@@ -65,8 +65,20 @@ proptest! {
                 }
             }
             for (_, node, pod) in visitors.extract_if(.., |(leaves, ..)| *leaves <= step) {
-                cluster.remove(node, &pod);
-            }
-        }
-    }
+                cluster.remove(node, &pod); } } }
+
+/// Moving nothing would settle too, so the moves must also do their job.
+#[test]
+fn moves_end_every_overload_that_one_move_could_end(seed: u64) {
+ let mut cluster = random_cluster(&mut Xoshiro256PlusPlus::seed_from_u64(seed), false);
+ cluster.run(STEPS / 2);
+ let nodes = &cluster.snapshot.nodes;
+ let has_a_peer = |pod: &Resident| nodes.iter().flat_map(|node| node.residents.iter()).filter(|it| it.spec == pod.spec).count() > 1;
+ let fits = |pod: &Resident| nodes.iter().any(|to| to.cpu_use() + pod.load <= to.threshold_cpu() && to.allocatable.shortage(to.residents.requested(), &pod.spec.requests).is_none());
+ for node in nodes.iter().filter(|node| node.cpu_use() > node.threshold_cpu()) {
+  let would_do = |pod: &&Resident| pod.mobility == Mobility::Replica && node.cpu_use() - pod.load <= node.threshold_cpu();
+  let stays = node.residents.iter().filter(would_do).find(|pod| has_a_peer(pod) && fits(pod));
+  prop_assert!(stays.is_none(), "{} is still overloaded, though {stays:?} could leave", node.name);
+ }
+}
 }

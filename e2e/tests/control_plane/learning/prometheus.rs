@@ -32,7 +32,8 @@ fn page(node: &str, seconds: f64, load: f64, metered: bool) -> Vec<String> {
     ]);
     for (at, mode) in ["idle", "dynamic"].into_iter().enumerate() {
         let node = format!(r#"node_name="{node}""#);
-        lines.push(format!(r#"kepler_platform_watts{{{node},source_id="PS{at}"}} {half}"#));
+        lines.push(format!(r#"kepler_platform_watts{{{node},chassis_id="1",source_id="PS{at}"}} {half}"#));
+        lines.push(format!(r#"kepler_platform_watts{{{node},chassis_id="sled",source_id="PS{at}"}} {eighth}"#));
         lines.push(format!(r#"kepler_node_platform_joules_total{{mode="{mode}",source="acpi"}} {}"#, half * seconds));
         for zone in ["package", "dram", "core"] {
             lines.push(format!(r#"kepler_node_cpu_watts{{{node},zone="{zone}",path="rapl:{at}"}} {eighth}"#));

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use wattplan_e2e::{Cluster, Ending, Link, Node, Run, Setup, Wattplan, eventually, holds_for, wait_until};
 
 use super::{EVERY_SECOND, apply_profile, job};
-use crate::fixtures::{budget, deployment, wait_for_event};
+use crate::fixtures::{budget, deployment, sampling, wait_for_event};
 use crate::metrics_api::MetricsApi;
 
 const QUICK: &[&str] = &[EVERY_SECOND, "--move-cooldown=1s"];
@@ -93,19 +93,20 @@ fn a_replica_and_a_task_are_steered_off_a_hot_node_but_not_in_shadow() {
 }
 
 #[test]
-fn a_move_arrives_though_the_sample_lacks_its_destination() {
-    move_on_a_large_cluster(QUICK);
+fn a_move_arrives_on_a_large_cluster() {
+    move_on_a_large_cluster(|_| ());
 }
 
 #[test]
 fn a_move_arrives_though_its_replacement_is_kept_to_the_sample() {
-    move_on_a_large_cluster(&[QUICK, &["--offered-nodes-only"]].concat());
+    move_on_a_large_cluster(sampling);
 }
 
-fn move_on_a_large_cluster(flags: &[&str]) {
+fn move_on_a_large_cluster(scheduler: fn(&mut Value)) {
     let cluster = start();
     cluster.add_nodes((0..400).map(|index| Node::new(format!("n{index:03}"))));
-    let (metrics, wattplan) = (MetricsApi::install(&cluster), cluster.wattplan(flags));
+    let (metrics, wattplan) =
+        (MetricsApi::install(&cluster), cluster.wattplan_with(Setup { args: QUICK, scheduler, link: None }));
     let mut web = deployment("web", 2, "1");
     web["kind"] = json!("StatefulSet");
     cluster.apply(web);
@@ -236,4 +237,25 @@ fn idle_nodes_are_emptied_as_far_as_replica_spread_allows() {
         holds_for(A_WHILE, "nothing more moves", || evicted(&cluster).len() == 2);
     });
     assert!(loads().iter().all(|pods| matches!(pods, 0 | 2)), "{:?}", loads());
+}
+
+#[test]
+fn a_move_is_resumed_after_a_restart() {
+    let cluster = start();
+    let (metrics, wattplan) = (MetricsApi::install(&cluster), cluster.wattplan(QUICK));
+    let mut web = deployment("web", 2, "1");
+    web["kind"] = json!("StatefulSet");
+    web["spec"]["template"]["metadata"]["annotations"] = json!({"e2e.wattplan.dev/stop-seconds": "8"});
+    run_pairs(&cluster, &[web]);
+    let victim = running_on(&cluster, "a").remove(0).pod;
+    metrics.sampling(|| {
+        metrics.set_outside("a", 23.5);
+        cluster.wait_for("pods", &victim, "to be evicted", |pod| pod["metadata"]["deletionTimestamp"].is_string());
+        wattplan.kill();
+        // By itself, the replacement would now go back to the more efficient node.
+        metrics.set_outside("a", 0.0);
+        wattplan.start_again();
+        wait_for_moves(&wattplan, "arrived", 1.0);
+    });
+    assert_eq!(running_on(&cluster, "b").len(), 2);
 }

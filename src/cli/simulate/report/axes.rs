@@ -1,7 +1,7 @@
 //! What the charts share: their frame, and time along the bottom.
 
 use maud::{Markup, html};
-use wattplan_planner::model::{Seconds, Time};
+use wattplan_model::{Seconds, Time};
 use wattplan_sim::Span;
 
 use crate::cli::output::span;

@@ -1,7 +1,7 @@
 //! Each node's load through time, as a heat map.
 
 use maud::{Markup, html};
-use wattplan_planner::model::{Node, Time};
+use wattplan_model::{Node, Time};
 use wattplan_sim::{Scenario, Span};
 
 use super::axes::{SLICES, WIDTH, frame, sliced};

@@ -5,12 +5,12 @@ mod load;
 mod power;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use wattplan_sim::{Rule, Scenario, meter};
+use wattplan_sim::{Rule, Scenario, power_spans};
 
 use super::comparison::Comparison;
 
 pub fn page(scenario: &Scenario, comparison: &Comparison) -> Markup {
-    let metered: Vec<_> = comparison.results.iter().map(|outcome| meter(scenario, &outcome.schedule)).collect();
+    let metered: Vec<_> = comparison.results.iter().map(|outcome| power_spans(scenario, &outcome.schedule)).collect();
     let outcomes = || comparison.results.iter().zip(&metered);
     let horizon = comparison.results.iter().map(|outcome| outcome.summary.horizon_seconds).fold(1.0, f64::max);
     html! {

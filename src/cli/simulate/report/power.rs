@@ -1,7 +1,7 @@
 //! The whole cluster's power through time, a line for each scheduler.
 
 use maud::{Markup, html};
-use wattplan_planner::model::Time;
+use wattplan_model::Time;
 use wattplan_sim::Span;
 
 use super::axes::{SLICES, WIDTH, frame, round_step, sliced};

@@ -1,10 +1,10 @@
 //! Turns pods' terms into counted rules. Equal terms become one rule.
 
 use rustc_hash::FxHashMap;
+use wattplan_model::{Fingerprint, HostPort, Labels, Name, Node, NodeRules, PodAffinity, PodSpec, Spread, Strength};
 
 use super::{DomainMap, Kind, NOWHERE, Part, Rule, Topology};
-use crate::constraints::Census;
-use crate::model::{HostPort, Labels, Marks, Name, Node, NodeRules, PodAffinity, PodSpec, Spread, Strength};
+use crate::constraints::PodIndex;
 
 const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 /// No node or zone should hold more than one in this many of a workload's replicas.
@@ -41,10 +41,10 @@ enum Identity<'a> {
 
 struct Compiler<'a, 'n> {
     nodes: &'n [&'a Node],
-    census: &'n Census<'a>,
+    pod_index: &'n PodIndex<'a>,
     maps: FxHashMap<Division<'a>, usize>,
     rules: FxHashMap<Identity<'a>, u32>,
-    /// By entry of the census, so groups come first.
+    /// By entry of the pod index, so groups come first.
     parts: Vec<Vec<Part>>,
     topology: Topology,
 }
@@ -59,27 +59,29 @@ impl Topology {
         namespaces: &'a FxHashMap<Name, Labels>,
     ) -> Self {
         let mut nodes: Vec<_> = hosts.collect();
-        let has_rules = groups.iter().any(|(spec, _)| spec.minds_others() || spec.workload.is_some());
+        let has_rules = groups.iter().any(|(spec, _)| spec.minds_others() || spec.replica_of.is_some());
         let is_repelled = || nodes.iter().copied().chain(others.clone()).any(|node| node.residents.repel());
         if groups.is_empty() || !has_rules && !is_repelled() {
             return Self::default();
         }
-        let mut sought: Vec<_> = groups.iter().flat_map(|(spec, _)| Marks::sought_by(spec)).collect();
+        let mut sought: Vec<_> = groups.iter().flat_map(|(spec, _)| Fingerprint::sought_by(spec)).collect();
         sought.sort_unstable();
         sought.dedup();
         if sought.len() > MOST_SOUGHT {
-            sought = vec![Marks::default()];
+            sought = vec![Fingerprint::default()];
         }
-        nodes.extend(others.filter(|node| node.residents.marked(&sought).next().is_some()));
-        let residents =
-            nodes.iter().enumerate().flat_map(|(at, node)| node.residents.marked(&sought).map(move |pod| (at, pod)));
-        let census = Census::new(groups.iter().map(|&(spec, _)| spec), residents, namespaces);
+        nodes.extend(others.filter(|node| node.residents.with_fingerprint(&sought).next().is_some()));
+        let residents = nodes
+            .iter()
+            .enumerate()
+            .flat_map(|(at, node)| node.residents.with_fingerprint(&sought).map(move |pod| (at, pod)));
+        let pod_index = PodIndex::new(groups.iter().map(|&(spec, _)| spec), residents, namespaces);
         let mut compiler = Compiler {
             nodes: &nodes,
-            census: &census,
+            pod_index: &pod_index,
             maps: FxHashMap::default(),
             rules: FxHashMap::default(),
-            parts: vec![Vec::new(); census.kin.len()],
+            parts: vec![Vec::new(); pod_index.alike.len()],
             topology: Self::default(),
         };
         for (group, (spec, _)) in groups.iter().enumerate() {
@@ -93,25 +95,18 @@ impl Topology {
     }
 }
 
-impl PodSpec {
-    /// Whether it has any rule about other pods.
-    pub(crate) fn minds_others(&self) -> bool {
-        self.host_ports.len() + self.affinity.len() + self.anti_affinity.len() + self.spread.len() > 0
-    }
-}
-
 impl<'a> Compiler<'a, '_> {
     fn ports(&mut self, group: usize, spec: &'a PodSpec) {
-        let kin = &self.census.kin;
+        let alike = &self.pod_index.alike;
         for port in &spec.host_ports {
-            let clashes = |&at: &usize| kin[at].spec.host_ports.iter().any(|other| other.conflicts(port));
+            let clashes = |&at: &usize| alike[at].spec.host_ports.iter().any(|other| other.conflicts(port));
             let map = self.map(Division::Node, |_| true);
-            self.hold(group, Identity::Port(port), Kind::HostPort, map, || (0..kin.len()).filter(clashes).collect());
+            self.hold(group, Identity::Port(port), Kind::HostPort, map, || (0..alike.len()).filter(clashes).collect());
         }
     }
 
     fn affinities(&mut self, group: usize, spec: &'a PodSpec) {
-        let census = self.census;
+        let pod_index = self.pod_index;
         for term in &spec.anti_affinity {
             self.term(group, term, true);
         }
@@ -121,11 +116,11 @@ impl<'a> Compiler<'a, '_> {
             self.term(group, term, false);
         }
         // kube-scheduler counts only the pods that all of the required terms select.
-        let all_select = |spec: &PodSpec| required.iter().all(|term| census.selects(term, spec));
+        let all_select = |spec: &PodSpec| required.iter().all(|term| pod_index.selects(term, spec));
         for term in &required {
             let (map, founds) = (self.map(Division::Label(&term.topology_key), |_| true), all_select(spec));
             let selected =
-                || census.selected_by(term).into_iter().filter(|&at| all_select(census.kin[at].spec)).collect();
+                || pod_index.selected_by(term).into_iter().filter(|&at| all_select(pod_index.alike[at].spec)).collect();
             let identity = Identity::Affinity { terms: required.clone(), map, founds };
             self.hold(group, identity, Kind::Affinity { founds }, map, selected);
         }
@@ -137,12 +132,12 @@ impl<'a> Compiler<'a, '_> {
             Strength::Required => Kind::AntiAffinity,
             Strength::Preferred(weight) => Kind::Preference(i64::from(weight) * if repels { 1 } else { -1 }),
         };
-        let (census, map) = (self.census, self.map(Division::Label(&term.topology_key), |_| true));
-        self.hold(holder, Identity::Term { term, repels }, kind, map, || census.selected_by(term));
+        let (pod_index, map) = (self.pod_index, self.map(Division::Label(&term.topology_key), |_| true));
+        self.hold(holder, Identity::Term { term, repels }, kind, map, || pod_index.selected_by(term));
     }
 
     fn spreads(&mut self, group: usize, spec: &'a PodSpec) {
-        let census = self.census;
+        let pod_index = self.pod_index;
         for spread in &spec.spread {
             let (key, namespace) = (&*spread.topology_key, &*spec.namespace);
             let selects_itself = spread.selector.matches(&spec.labels);
@@ -158,18 +153,18 @@ impl<'a> Compiler<'a, '_> {
                 (Kind::Preference(SOFT_SPREAD_WEIGHT), self.map(Division::LabelOrRest(key), |_| true))
             };
             let identity = Identity::Spread { spread, namespace, map, selects_itself };
-            self.hold(group, identity, kind, map, || census.spread_over(&spread.selector, namespace));
+            self.hold(group, identity, kind, map, || pod_index.spread_over(&spread.selector, namespace));
         }
     }
 
     fn repulsion_by_residents(&mut self, groups: usize) {
-        let census = self.census;
-        for (at, kin) in census.kin.iter().enumerate().skip(groups) {
-            for term in kin.spec.anti_affinity.iter().filter(|term| term.strength == Strength::Required) {
+        let pod_index = self.pod_index;
+        for (at, alike) in pod_index.alike.iter().enumerate().skip(groups) {
+            for term in alike.spec.anti_affinity.iter().filter(|term| term.strength == Strength::Required) {
                 // Asking a few groups is quicker than indexing every resident.
                 let selects_a_group = match groups {
-                    ..=8 => census.kin[..groups].iter().any(|group| census.selects(term, group.spec)),
-                    _ => census.selected_by(term).first().is_some_and(|&first| first < groups),
+                    ..=8 => pod_index.alike[..groups].iter().any(|group| pod_index.selects(term, group.spec)),
+                    _ => pod_index.selected_by(term).first().is_some_and(|&first| first < groups),
                 };
                 if selects_a_group {
                     self.term(at, term, true);
@@ -180,20 +175,20 @@ impl<'a> Compiler<'a, '_> {
 
     fn quotas(&mut self, groups: &[(&'a PodSpec, usize)]) {
         let mut index: FxHashMap<(&str, &str), usize> = FxHashMap::default();
-        let mut workloads: Vec<(usize, Vec<usize>)> = Vec::new();
-        for (at, kin) in self.census.kin.iter().enumerate() {
-            let Some(workload) = &kin.spec.workload else { continue };
-            let key = (&*kin.spec.namespace, &**workload);
+        let mut owners: Vec<(usize, Vec<usize>)> = Vec::new();
+        for (at, alike) in self.pod_index.alike.iter().enumerate() {
+            let Some(owner) = &alike.spec.replica_of else { continue };
+            let key = (&*alike.spec.namespace, &**owner);
             if at < groups.len() && !index.contains_key(&key) {
-                index.insert(key, workloads.len());
-                workloads.push((0, Vec::new()));
+                index.insert(key, owners.len());
+                owners.push((0, Vec::new()));
             }
-            if let Some((replicas, members)) = index.get(&key).map(|&known| &mut workloads[known]) {
-                *replicas += groups.get(at).map_or_else(|| kin.lasting().count(), |&(_, pending)| pending);
+            if let Some((replicas, members)) = index.get(&key).map(|&known| &mut owners[known]) {
+                *replicas += groups.get(at).map_or_else(|| alike.lasting().count(), |&(_, pending)| pending);
                 members.push(at);
             }
         }
-        for (replicas, members) in workloads.into_iter().filter(|&(replicas, _)| replicas > 1) {
+        for (replicas, members) in owners.into_iter().filter(|&(replicas, _)| replicas > 1) {
             for division in [Division::Node, Division::LabelOrRest(ZONE_LABEL)] {
                 let map = self.map(division, |_| true);
                 if self.topology.maps[map].domains > 1 {
@@ -248,12 +243,12 @@ impl<'a> Compiler<'a, '_> {
     }
 
     fn finish(self, groups: usize) -> Topology {
-        let Self { mut topology, mut parts, census, .. } = self;
-        for (kin, parts) in census.kin.iter().zip(&parts) {
+        let Self { mut topology, mut parts, pod_index, .. } = self;
+        for (alike, parts) in pod_index.alike.iter().zip(&parts) {
             for &part in parts {
                 let Rule { kind, map } = topology.rules[part.rule as usize];
                 let counts_terminating = matches!(kind, Kind::AntiAffinity | Kind::HostPort | Kind::Affinity { .. });
-                for &(host, terminating) in &kin.pods {
+                for &(host, terminating) in &alike.pods {
                     let domain = topology.maps[map].of[host as usize];
                     if domain != NOWHERE && (counts_terminating || !terminating) {
                         topology.resident.shift(part, kind, domain, 1);

@@ -4,10 +4,12 @@
 mod compile;
 
 use rustc_hash::FxHashMap;
+use wattplan_model::Obstacle;
 
-use crate::Obstacle;
-use crate::batch::HostId;
-use crate::placement::Penalty;
+use super::Penalty;
+
+/// An index into the nodes that may be given work, which are in order of efficiency.
+pub(crate) type HostId = u32;
 
 /// The domain of a node that a rule does not cover.
 const NOWHERE: u32 = u32::MAX;

@@ -1,0 +1,13 @@
+//! What history says of the future. Everything here is bounded in size, and a driver may store it between runs.
+
+mod demand;
+mod durations;
+mod power;
+mod thresholds;
+mod usage;
+
+pub use demand::Demand;
+pub use durations::{Durations, Finished, SetKey};
+pub use power::{Fit, PowerSamples};
+pub use thresholds::{Overload, Rises, hour_of_day};
+pub use usage::{Alarm, Sample, UsageTracker};

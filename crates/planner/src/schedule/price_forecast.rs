@@ -1,0 +1,289 @@
+//! What work will cost if it waits. Work is treated as a fluid that fills the cheapest pieces of the hosts'
+//! hulls, and the price is that of the dearest piece that it needs.
+
+use rustc_hash::FxHashMap;
+use wattplan_model::Seconds;
+
+use super::horizon::{HORIZONS, STEPS, Steps, Stretch, WorkProfile, step_after};
+use crate::problem::{Group, Host, HostId, HostSet, Price, Problem};
+
+/// Work is held only while this share of the free capacity would do, since room is never used to the last core.
+const SAFE_SHARE: f64 = 0.9;
+/// Work with few hosts counts on a host only up to this share of it. The rest is for work yet to come.
+const HOMED_SHARE: f64 = 0.7;
+/// Work yet to come is counted on most at this horizon. Before it little of that work is due, and beyond it
+/// the past says less and less.
+const FORECAST_PEAK: Seconds = 3600.0;
+/// Staying ahead of it may use the cheapest part of a pool, up to this share. The rest costs several times as much.
+const FORECAST_SHARE: f64 = 0.75;
+
+/// A quiet cluster can absorb a surprise, and saves most by waiting. A busy one must stay ahead of its work. So work
+/// yet to come counts by this power of how busy the cluster is: an eighth at half load, and in full at full load.
+const BUSYNESS_POWER: i32 = 3;
+/// In millicores. A rate below this is what rounding leaves of work that has ended.
+const LEAST_RATE: f64 = 1e-3;
+
+/// Where work is expected to run.
+#[derive(Clone, Copy)]
+pub(super) enum Destination {
+    Host(HostId),
+    Pool(HostSet),
+}
+
+pub(super) struct PriceForecast<'b> {
+    problem: &'b Problem<'b>,
+    /// By host, the average CPU use of what already runs there.
+    running: Vec<Steps>,
+    /// By host, the waiting work that has few other places to go, in millicores, and its total.
+    homed: Vec<(WorkProfile, f64)>,
+    /// Other waiting work by the pool that it may use, in millicores at speed 1.
+    pooled: FxHashMap<HostSet, WorkProfile>,
+}
+
+/// The price, at each step, of work that must start by then. It is infinite where waiting is unsafe.
+pub(super) struct Prices {
+    hosts: Vec<Steps>,
+    pools: FxHashMap<HostSet, Steps>,
+}
+
+impl Prices {
+    pub fn at(&self, destination: Destination, latest: Seconds) -> Price {
+        match destination {
+            Destination::Host(host) => self.hosts[host as usize][step_after(latest)],
+            Destination::Pool(pool) => self.pools[&pool][step_after(latest)],
+        }
+    }
+}
+
+impl<'b> PriceForecast<'b> {
+    pub fn new(problem: &'b Problem<'b>) -> Self {
+        let running = problem.hosts.iter().map(|host| {
+            let (mut tasks, mut lasting) = (WorkProfile::default(), host.node.cpu_use());
+            for (left, task) in host.tasks(problem.now) {
+                tasks.add(task.load as f64, 0.0, left);
+                lasting -= task.load;
+            }
+            tasks.averages().map(|average| average + lasting.max(0) as f64)
+        });
+        let homed = vec![Default::default(); problem.hosts.len()];
+        Self { problem, running: running.collect(), homed, pooled: FxHashMap::default() }
+    }
+
+    /// Counts `work` that is done in a pool over `span` from `start`.
+    pub fn pool(&mut self, pool: HostSet, work: f64, start: Seconds, span: Seconds) {
+        let span = span.clamp(1.0, HORIZONS[STEPS - 1]);
+        self.pooled.entry(pool).or_default().add(work / span, start, start + span);
+    }
+
+    /// Counts one of the group against a host, from `start` on.
+    pub fn home(&mut self, group: &Group, id: HostId, start: Seconds) {
+        let duration = group.duration(id, self.problem.host(id));
+        let (owner, total) = &mut self.homed[id as usize];
+        owner.add(group.load as f64, start, start + duration);
+        *total += group.load as f64 * duration;
+    }
+
+    /// Of a few hosts, the one where one more of the group would cost least, and then the least busy.
+    /// Groups must come in order of their due times, since all that is homed so far is taken to be ahead.
+    pub fn cheapest(&self, group: &Group, hosts: impl Iterator<Item = HostId>) -> Option<HostId> {
+        let (step, pace) = (step_after(group.due), 1.0 / group.due.clamp(1.0, HORIZONS[STEPS - 1]));
+        let offers = hosts.map(|id| {
+            let (host, (_, ahead)) = (self.problem.host(id), &self.homed[id as usize]);
+            let cpu = self.running[id as usize][step] + (ahead + group.work() * host.slowness) * pace;
+            ((price_on(host, cpu, HOMED_SHARE), cpu * host.share), id)
+        });
+        offers.reduce(|best, other| if other.0 < best.0 { other } else { best }).map(|(_, id)| id)
+    }
+
+    /// The prices, when work has been arriving at the rate `arriving`.
+    pub fn prices(mut self, arriving: f64) -> Prices {
+        let problem = self.problem;
+        let hosts =
+            self.homed.iter().zip(&mut self.running).zip(&problem.hosts).map(|(((homed, total), running), host)| {
+                if *total == 0.0 {
+                    return [host.best_price; STEPS];
+                }
+                let homed = homed.averages();
+                add_scaled(running, &homed, 1.0);
+                staircase(&homed, |stretch| price_on(host, stretch.average(running), SAFE_SHARE))
+            });
+        let hosts = hosts.collect();
+
+        // Pools overlap, so each one's work is shared among its hosts by capacity, and summed again by pool.
+        let capacity =
+            |pool: HostSet| problem.hosts_in(pool).iter().map(|&id| problem.host(id).capacity()).sum::<f64>();
+        let mut shared = vec![[0.0; STEPS]; problem.hosts.len()];
+        for (&pool, owner) in &self.pooled {
+            let (averages, capacity) = (owner.averages(), capacity(pool).max(1.0));
+            for &id in problem.hosts_in(pool) {
+                add_scaled(&mut shared[id as usize], &averages, problem.host(id).capacity() / capacity);
+            }
+        }
+
+        let coming = share_kept_ahead(arriving / problem.hosts.iter().map(Host::capacity).sum::<f64>().max(1.0));
+        let pools = self.pooled.keys().map(|&pool| {
+            let mut needed = [0.0; STEPS];
+            problem.hosts_in(pool).iter().for_each(|&id| add_scaled(&mut needed, &shared[id as usize], 1.0));
+            (pool, self.pool_prices(pool, &needed, coming * capacity(pool)))
+        });
+        Prices { hosts, pools: pools.collect() }
+    }
+
+    fn pool_prices(&self, pool: HostSet, needed: &Steps, coming: f64) -> Steps {
+        let mut pieces = Vec::new();
+        for &id in self.problem.hosts_in(pool) {
+            let host = self.problem.host(id);
+            let (size, ceiling) = (1.0 / host.share, host.ceiling as f64);
+            let hull = host.price_steps().filter(|&(from, ..)| from * size < ceiling);
+            pieces.extend(hull.map(|(from, to, price)| (price, id, from * size, ceiling.min(to * size))));
+        }
+        pieces.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let expected: Steps = std::array::from_fn(|step| needed[step] + coming * forecast_weight(HORIZONS[step]));
+        let size =
+            |&(_, id, from, to): &(Price, HostId, f64, f64)| (to - from) * self.problem.host(id).node.profile.speed;
+        let mut left = FORECAST_SHARE * pieces.iter().map(size).sum::<f64>();
+        let last = pieces.iter().find(|piece| {
+            left -= size(piece);
+            left < 0.0
+        });
+        let most_for_forecast = last.map_or(0.0, |&(price, ..)| price);
+        let price_of = |stretch: Stretch, mut rate: f64| {
+            let last = pieces.iter().find(|&&(_, id, from, to)| {
+                let running = stretch.average(&self.running[id as usize]);
+                rate -= (to - running.max(from)).max(0.0) * self.problem.host(id).node.profile.speed;
+                rate < 0.0
+            });
+            last.map(|&(price, ..)| price)
+        };
+        staircase(needed, |stretch| {
+            let (needed, expected) = (stretch.average(needed), stretch.average(&expected));
+            let ahead = price_of(stretch, expected).unwrap_or(Price::INFINITY).min(most_for_forecast);
+            let safe = price_of(stretch, needed / SAFE_SHARE).and_then(|_| price_of(stretch, needed));
+            safe.map_or(Price::INFINITY, |price| price.max(ahead))
+        })
+    }
+}
+
+/// The share of a pool that is kept for work yet to come, when arrivals need this share of the cluster.
+fn share_kept_ahead(busyness: f64) -> f64 {
+    busyness.min(1.0).powi(BUSYNESS_POWER)
+}
+
+/// How much work yet to come counts at a horizon: 1 at `FORECAST_PEAK`, and less to either side.
+fn forecast_weight(horizon: Seconds) -> f64 {
+    (FORECAST_PEAK * horizon) / FORECAST_PEAK.midpoint(horizon).powi(2)
+}
+
+/// The price of the last work on a host whose average CPU use is `cpu`. Beyond the `usable` share it is infinite.
+fn price_on(host: &Host, cpu: f64, usable: f64) -> Price {
+    if cpu > usable * host.ceiling as f64 {
+        return Price::INFINITY;
+    }
+    let piece = host.price_steps().find(|&(_, to, _)| cpu * host.share <= to);
+    piece.map_or(Price::INFINITY, |(.., price)| price)
+}
+
+fn add_scaled(sum: &mut Steps, more: &Steps, scale: f64) {
+    sum.iter_mut().zip(more).for_each(|(sum, more)| *sum += more * scale);
+}
+
+/// The price at each step, given the price of doing a stretch's work evenly over it. Work can be done early
+/// but not late, so a dear stretch is pooled with the cheaper ones before it, and prices fall with time.
+fn staircase(needed: &Steps, price: impl Fn(Stretch) -> Price) -> Steps {
+    let mut stairs: Vec<(Stretch, Price)> = Vec::new();
+    let last = (0..STEPS).rfind(|&step| Stretch { first: step, last: step }.average(needed) > LEAST_RATE).unwrap_or(0);
+    for step in 0..=last {
+        let mut stretch = Stretch { first: step, last: step };
+        let mut level = price(stretch);
+        while let Some((earlier, _)) = stairs.pop_if(|(_, earlier)| *earlier <= level) {
+            stretch.first = earlier.first;
+            level = price(stretch);
+        }
+        stairs.push((stretch, level));
+    }
+    let mut prices = [0.0; STEPS];
+    for (stretch, level) in stairs {
+        prices[stretch.first..].fill(level);
+    }
+    prices
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use wattplan_model::{Estimate, Node, PodSet, PodSpec, PowerCurve, Profile, Resources, Task, Workload};
+
+    use super::*;
+    use crate::policy::Objective;
+    use crate::snapshot::Snapshot;
+
+    const HOUR: Seconds = 3600.0;
+
+    /// Five nodes of ten cores, on which a core costs 1, 2, 3, 4 and 5 W, and one task that needs one for an hour.
+    fn cluster() -> Snapshot {
+        let node = |watts: u8| {
+            let curve = PowerCurve::new(vec![(0.0, 50.0), (1.0, 50.0 + 10.0 * f64::from(watts))]).unwrap();
+            let room = Resources { pods: 110, ..Resources::pod(10_000, 0) };
+            Arc::new(Node { threshold: 1.0, ..Node::new(watts.to_string(), room, Arc::new(Profile::new(curve, None))) })
+        };
+        let spec = Arc::new(PodSpec { requests: Resources::pod(1000, 0), ..PodSpec::default() });
+        let pod_sets = vec![PodSet::new("map", spec, Estimate::stated(HOUR), vec![Task::new(0, None)])];
+        let (namespace, name) = Default::default();
+        let workload =
+            Workload { namespace, name, created: 0.0, deadline: None, suspended: false, parallelism: None, pod_sets };
+        Snapshot { nodes: (1..=5).map(node).collect(), workloads: vec![workload], ..Snapshot::default() }
+    }
+
+    /// The watts per core that work expects to pay, if so many cores are needed for a day and so many keep arriving.
+    fn price(needed: f64, arriving: f64, latest: Seconds) -> f64 {
+        let snapshot = cluster();
+        let problem = Problem::new(&snapshot, Objective::Energy, false);
+        let (mut price_forecast, pool) = (PriceForecast::new(&problem), problem.items[0].host_set);
+        price_forecast.pool(pool, 1000.0 * needed * 24.0 * HOUR, 0.0, 24.0 * HOUR);
+        (1000.0 * price_forecast.prices(1000.0 * arriving).at(Destination::Pool(pool), latest)).round()
+    }
+
+    #[test]
+    fn work_pays_for_the_dearest_node_that_it_needs() {
+        assert_eq!([5.0, 15.0, 35.0].map(|cores| price(cores, 0.0, HOUR)), [1.0, 2.0, 4.0]);
+    }
+
+    #[test]
+    fn work_that_needs_over_nine_tenths_of_the_room_may_not_wait() {
+        assert_eq!([44.5, 45.5].map(|cores| price(cores, 0.0, HOUR)), [5.0, f64::INFINITY]);
+    }
+
+    #[test]
+    fn arrivals_raise_the_price_only_on_a_busy_cluster_and_never_to_its_dearest_quarter() {
+        assert_eq!([0.0, 20.0, 35.0, 40.0, 50.0].map(|cores| price(1.0, cores, HOUR / 2.0)), [1.0, 1.0, 2.0, 3.0, 4.0]);
+    }
+
+    #[test]
+    fn arrivals_count_most_an_hour_ahead() {
+        assert_eq!([HOUR / 3.0, HOUR, 3.0 * HOUR].map(forecast_weight), [0.75, 1.0, 0.75]);
+        assert!(price(1.0, 40.0, 20.0 * HOUR) < price(1.0, 40.0, HOUR / 2.0));
+    }
+
+    #[test]
+    fn work_with_few_nodes_counts_on_seven_tenths_of_each() {
+        let snapshot = cluster();
+        let mut problem = Problem::new(&snapshot, Objective::Energy, false);
+        problem.groups[0].due = 1.01 * HOUR;
+        let (mut price_forecast, group) = (PriceForecast::new(&problem), &problem.groups[0]);
+        let hosts = [(); 9].map(|()| {
+            let host = price_forecast.cheapest(group, 0..2).unwrap();
+            price_forecast.home(group, host, 0.0);
+            host
+        });
+        assert_eq!(hosts, [0, 0, 0, 0, 0, 0, 0, 1, 1]);
+    }
+
+    #[test]
+    fn a_rush_tomorrow_raises_the_price_today_but_not_the_other_way_round() {
+        let needed = [1.0; STEPS];
+        let with_rush_at =
+            |step| staircase(&needed, |stretch| if (stretch.first..=stretch.last).contains(&step) { 9.0 } else { 1.0 });
+        assert_eq!([with_rush_at(20)[5], with_rush_at(5)[20]], [9.0, 1.0]);
+    }
+}

@@ -1,0 +1,22 @@
+use wattplan_forecast::Demand;
+use wattplan_model::Time;
+
+/// What one cycle tells the next: recent demand and the queue's tuned weights. Losing it costs only a little energy.
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    pub(crate) demand: Demand,
+    pub(crate) weights: Weights,
+}
+
+/// The weights of a queue's criteria, and when they were last tuned.
+#[derive(Clone, Debug)]
+pub(crate) struct Weights {
+    pub values: [f64; 4],
+    pub tuned: Time,
+}
+
+impl Default for Weights {
+    fn default() -> Self {
+        Self { values: [0.15, 0.1, 0.05, 0.7], tuned: Time::NEG_INFINITY }
+    }
+}

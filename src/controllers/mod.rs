@@ -1,0 +1,183 @@
+//! The controllers. They are synchronous and only decide: each input gives a list of actions for the executor.
+
+mod action;
+mod conditions;
+mod context;
+mod cycle;
+mod disruption;
+mod history;
+mod node_health;
+mod profiles;
+#[cfg(test)]
+mod tests;
+mod workloads;
+
+use std::mem;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+use wattplan_cache::{Cache, Key};
+use wattplan_model::Time;
+use wattplan_planner::Memory;
+
+pub use self::action::{Action, ApiError, Reply, Write};
+use self::context::{Context, backoff};
+pub use self::context::{RETRIES, Settings};
+pub use self::cycle::Cycle;
+use self::disruption::Disruption;
+pub use self::disruption::MoveRecord;
+pub use self::history::History;
+use self::node_health::NodeHealth;
+use self::profiles::Profiles;
+use self::workloads::Workloads;
+pub use self::workloads::{Created, Launch, StatusWrite, WriteResult, Written};
+use crate::sources::Round;
+use crate::telemetry::Metrics;
+
+pub enum Input {
+    /// Take in what has changed in the cache, and reconcile the jobs that need it.
+    Changes,
+    /// What no watch announces. It comes every second, and on a quiet cluster finds nothing to do.
+    Tick,
+    Requeued(Key),
+    Reply(Reply),
+    Planned(Box<Cycle>),
+    Measured(Round),
+    /// What an earlier operator had learned, and the moves that it had under way.
+    Loaded(History, Vec<MoveRecord>),
+}
+
+pub struct Controllers {
+    cx: Context,
+    workloads: Workloads,
+    disruption: Disruption,
+    profiles: Profiles,
+    node_health: NodeHealth,
+    memory: Memory,
+    /// In shadow mode, the work that the last plan would have placed.
+    shadowed: FxHashSet<String>,
+    /// Nothing more is started or moved.
+    is_stopping: bool,
+}
+
+impl Controllers {
+    /// The cache must hold the whole cluster.
+    pub fn new(cache: Cache, settings: Arc<Settings>, metrics: Arc<Metrics>, now: Time) -> Self {
+        let (history, down, actions, workloads, profiles, node_health, memory, shadowed) = Default::default();
+        let disruption = Disruption::new(&metrics);
+        let cx = Context {
+            cache,
+            history,
+            settings,
+            metrics,
+            now,
+            down,
+            in_doubt_until: now,
+            replan_at: Some(now),
+            actions,
+        };
+        Self { cx, workloads, disruption, profiles, node_health, memory, shadowed, is_stopping: false }
+    }
+
+    pub fn handle(&mut self, input: Input, now: Time) -> Vec<Action> {
+        let Self { cx, workloads, disruption, profiles, .. } = self;
+        cx.now = now;
+        match input {
+            Input::Changes => self.reconcile(),
+            Input::Tick => {
+                self.node_health.expire(cx);
+                workloads.tick(cx);
+                profiles.report_if_reshaped(cx);
+            }
+            Input::Requeued(job) => workloads.mark_dirty(job),
+            Input::Reply(Reply::Evicted { owner, uid, result }) => disruption.take_answer(&owner, &uid, result, cx),
+            Input::Reply(reply) => workloads.take_reply(reply, cx),
+            Input::Planned(cycle) => self.commit(*cycle),
+            Input::Measured(round) => {
+                profiles.measure(round, cx);
+                workloads.record_usage(cx);
+                disruption.note_samples(cx);
+            }
+            Input::Loaded(history, moves) => {
+                // If reading took long, moves may have begun meanwhile, and those matter more than old ones.
+                let log = if *cx.history.moves == Default::default() { &history.moves } else { &cx.history.moves };
+                cx.history = History { moves: log.clone(), ..history };
+                self.reconcile();
+                self.disruption.resume(moves, &self.workloads, &mut self.cx);
+            }
+        }
+        if !self.is_stopping {
+            self.workloads.create_pods(&mut self.cx);
+        }
+        mem::take(&mut self.cx.actions)
+    }
+
+    fn reconcile(&mut self) {
+        let Self { cx, workloads, .. } = self;
+        // A node that has just come back must not lose the pods that it has been given since.
+        if !cx.down.is_empty() {
+            cx.down = cx.cache.nodes.down();
+        }
+        workloads.reconcile(cx);
+        self.node_health.reconcile(cx);
+        self.disruption.reconcile(workloads, cx);
+        let affect_plan = mem::take(&mut cx.cache.changes.affect_plan);
+        cx.replan_if(affect_plan);
+    }
+
+    /// When a plan is wanted, which may be in the past.
+    pub fn replan_at(&self) -> Option<Time> {
+        self.cx.replan_at.filter(|_| !self.is_stopping)
+    }
+
+    /// What to plan on. Give it back as [`Input::Planned`] once it is solved.
+    pub fn begin_cycle(&mut self, now: Time) -> Cycle {
+        (self.cx.now, self.cx.replan_at) = (now, None);
+        Cycle::new(&self.workloads, self.memory.clone(), self.disruption.take_turn(&self.cx), &self.cx)
+    }
+
+    /// A cycle has ended without a plan.
+    pub fn retry_cycle(&mut self, at: Time) {
+        self.cx.replan_by(at);
+    }
+
+    fn commit(&mut self, mut cycle: Cycle) {
+        self.memory = mem::take(&mut cycle.plan.memory);
+        cycle.plan.wake_at.into_iter().for_each(|at| self.cx.replan_by(at));
+        if self.is_stopping {
+            return;
+        }
+        if cycle.rebalances {
+            self.disruption.report_refusals(&cycle.snapshot, &cycle.plan, &mut self.cx);
+        }
+        // Nothing would come of a reservation, and it would distort every later plan.
+        if self.cx.settings.shadow {
+            return cycle.log_intents(&mut self.shadowed);
+        }
+        cycle.commit(&mut self.workloads, &mut self.cx);
+        self.disruption.begin(&cycle.snapshot, &cycle.plan, &self.workloads, &mut self.cx);
+    }
+
+    /// From now on, only outcomes are recorded.
+    pub fn stop(&mut self) {
+        self.is_stopping = true;
+    }
+
+    /// Whether a crash now would lose an outcome, but for finalizers.
+    pub fn is_ahead_of_record(&self) -> bool {
+        self.workloads.running.values().any(|job| job.is_ahead_of_record())
+    }
+
+    pub fn cache(&mut self) -> &mut Cache {
+        &mut self.cx.cache
+    }
+
+    pub fn history(&self) -> &History {
+        &self.cx.history
+    }
+
+    /// A watch may be behind until then.
+    pub fn doubt_watches(&mut self, until: Time) {
+        self.cx.in_doubt_until = self.cx.in_doubt_until.max(until);
+    }
+}
