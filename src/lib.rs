@@ -1,5 +1,7 @@
 //! A Kubernetes scheduler extender and operator that runs work on the least energy that meets its deadlines.
 
+mod admission;
+mod bmc;
 pub mod cli;
 mod controllers;
 mod extender;
@@ -8,3 +10,4 @@ mod kube;
 mod operator;
 mod sources;
 pub mod telemetry;
+mod tls;

@@ -45,7 +45,7 @@ impl Input {
             return Ok(Source::Cluster(Live::connect(self.context)?.into()));
         }
         let objects = files::read(&self.files)?;
-        objects.doubts().for_each(|doubt| tell("warning", doubt));
+        objects.doubts().chain(objects.unplanned().iter().cloned()).for_each(|doubt| tell("warning", doubt));
         let now = self.now.map_or_else(|| objects.moment(), convert::time);
         Ok(Source::Files(State { objects, now, live: false }.into()))
     }
@@ -72,8 +72,8 @@ impl State {
             faults.iter().for_each(|fault| tell("warning", format_args!("left out of {fault}")));
             return Ok(snapshot);
         }
-        let Objects { nodes, pods, jobs, profiles, .. } = &self.objects;
-        let useful = nodes.len() + pods.len() + jobs.len() + profiles.len();
+        let Objects { nodes, pods, jobs, batch_jobs, profiles, .. } = &self.objects;
+        let useful = nodes.len() + pods.len() + jobs.len() + batch_jobs.len() + profiles.len();
         ensure!(useful > 0, "the files hold no Node, Pod, EnergyJob or NodeProfile");
         let mut snapshot = self.objects.snapshot(self.now)?;
         let future = snapshot.workloads.extract_if(.., |job| job.created > self.now).count()

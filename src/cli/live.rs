@@ -1,17 +1,19 @@
-//! Reads the current cluster once. Nothing here writes to it.
+//! Connects to the current cluster, and reads it once. Nothing here writes to it.
 
 use std::time::Duration;
 
 use anyhow::Context as _;
 use kube::api::ListParams;
 use kube::config::KubeConfigOptions;
-use kube::core::{ListMeta, Request};
-use kube::{Client, Config};
+use kube::core::{ListMeta, NamespaceResourceScope, Request};
+use kube::{Api, Client, Config, Resource};
 use serde::Deserialize;
 use tokio::runtime::Runtime;
 
 use super::output::tell;
+use crate::bmc::Bmcs;
 use crate::files::Objects;
+use crate::kube::PowerClient;
 use crate::sources::METRICS_APIS;
 
 const PAGE_SIZE: u32 = 500;
@@ -26,9 +28,12 @@ const CORE: &str = "/api/v1";
 const OURS: &str = "/apis/wattplan.dev/v1alpha1";
 pub const PODS: Collection = Collection(CORE, "pods");
 pub const JOBS: Collection = Collection(OURS, "energyjobs");
-const NODES: Collection = Collection(CORE, "nodes");
+pub const BATCH_JOBS: Collection = Collection("/apis/batch/v1", "jobs");
+pub const CRON_JOBS: Collection = Collection("/apis/batch/v1", "cronjobs");
+pub const DEPLOYMENTS: Collection = Collection("/apis/apps/v1", "deployments");
+pub const NODES: Collection = Collection(CORE, "nodes");
 /// A plan can do without these. One that is not installed has no objects.
-const OPTIONAL: [Collection; 12] = [
+const OPTIONAL: [Collection; 13] = [
     JOBS,
     Collection(OURS, "nodeprofiles"),
     Collection(CORE, "persistentvolumes"),
@@ -37,7 +42,8 @@ const OPTIONAL: [Collection; 12] = [
     Collection(CORE, "resourcequotas"),
     Collection("/apis/scheduling.k8s.io/v1", "priorityclasses"),
     Collection("/apis/policy/v1", "poddisruptionbudgets"),
-    Collection("/apis/batch/v1", "jobs"),
+    BATCH_JOBS,
+    CRON_JOBS,
     Collection(CORE, "limitranges"),
     Collection("/apis/node.k8s.io/v1", "runtimeclasses"),
     Collection("/apis/storage.k8s.io/v1", "csinodes"),
@@ -52,13 +58,13 @@ pub fn client(mut config: Config) -> kube::Result<Client> {
 }
 
 pub struct Live {
-    client: Client,
-    runtime: Runtime,
+    pub client: Client,
+    pub runtime: Runtime,
 }
 
 impl Live {
     pub fn connect(context: Option<String>) -> anyhow::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let client = runtime.block_on(async {
             let config = match context {
                 Some(_) => Config::from_kubeconfig(&KubeConfigOptions { context, ..Default::default() }).await?,
@@ -144,4 +150,32 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
     // A search that is under way is of no more use.
     runtime.shutdown_background();
     result
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct StateNamespace {
+    /// The namespace of wattplan's history, Lease and Secrets [default: the pod's own, or the kubeconfig context's]
+    #[arg(long, env = "WATTPLAN_STATE_NAMESPACE", value_name = "NAME", value_parser = namespace)]
+    state_namespace: Option<String>,
+}
+
+impl StateNamespace {
+    pub fn named(name: &str) -> Self {
+        Self { state_namespace: Some(name.into()) }
+    }
+
+    pub fn power(&self, client: &Client) -> PowerClient {
+        PowerClient { bmcs: Bmcs { client: client.clone(), secrets: self.api(client) }, maps: self.api(client) }
+    }
+
+    pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self, client: &Client) -> Api<K> {
+        Api::namespaced(client.clone(), self.state_namespace.as_deref().unwrap_or(client.default_namespace()))
+    }
+}
+
+pub fn namespace(text: &str) -> anyhow::Result<String> {
+    let name = text.trim();
+    let is_valid = !name.is_empty() && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    anyhow::ensure!(is_valid, "a namespace's name has only lower-case letters, digits and hyphens");
+    Ok(name.to_owned())
 }

@@ -6,6 +6,7 @@ mod live;
 pub mod output;
 mod plan;
 mod planning;
+mod power;
 mod release;
 mod run;
 mod simulate;
@@ -26,10 +27,14 @@ enum Command {
     Plan(plan::Args),
     /// Replay jobs through time, beside the rules that other schedulers follow
     Simulate(simulate::Args),
-    /// Say why a job or a pod waits, or runs where it does
+    /// Say why work waits or runs where it does, or what a node costs
     Explain(explain::Args),
-    /// Remove wattplan's finalizer from every pod, once the operator is uninstalled
+    /// List the nodes that wattplan switches off and on, or start them
+    Power(power::Args),
+    /// Start all held work, and take wattplan's finalizer off every pod. It needs no operator
     Release(release::Args),
+    /// Start all held work and wake all nodes, whenever the operator has been down for a time
+    Watchdog(release::WatchdogArgs),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print a script that completes commands and flags
@@ -50,7 +55,9 @@ pub fn main() -> ExitCode {
         Command::Plan(args) => plan::run(args),
         Command::Simulate(args) => simulate::run(args),
         Command::Explain(args) => explain::run(args),
+        Command::Power(args) => power::run(args),
         Command::Release(args) => release::run(args),
+        Command::Watchdog(args) => release::watch(args),
         Command::Crds => output::print(&api::crds().iter().map(api::crd_yaml).collect::<String>()),
         Command::Completions { shell } => completions(shell),
     };

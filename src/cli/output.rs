@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 use std::io;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
 use jiff::SignedDuration;
 use serde::Serialize;
+use tracing_subscriber::EnvFilter;
 use wattplan_model::Seconds;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -79,4 +80,11 @@ pub fn count(number: usize, noun: &str) -> String {
 /// To the second: `1h 40m 5s`.
 pub fn span(seconds: Seconds) -> String {
     format!("{:#}", SignedDuration::from_secs(seconds.max(0.0).round() as i64))
+}
+
+/// For the commands that run until they are stopped.
+pub fn start_log() {
+    let filter = EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).from_env_lossy();
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
+    log.with_ansi(io::stderr().is_terminal()).init();
 }

@@ -1,7 +1,7 @@
 //! `wattplan run`: the operator, the extender, and the metrics and health of both.
 
-use std::io::IsTerminal;
 use std::net::{Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,22 +9,24 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use axum::serve::ListenerExt;
 use futures::FutureExt;
+use k8s_openapi::api::coordination::v1::Lease;
 use kube::Api;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tracing::{info, warn};
-use tracing_subscriber::EnvFilter;
 use wattplan_api as api;
 use wattplan_cache::{Key, Scope};
 use wattplan_planner::Stop;
 
-use super::live::{block_on, connect};
+use super::live::{StateNamespace, block_on, connect, namespace};
+use super::output::start_log;
 use super::planning::Planning;
+use crate::admission::{Certificate, Webhook};
 use crate::controllers::Settings;
 use crate::extender::{Extender, Link};
-use crate::kube::{Follower, Writer};
+use crate::kube::{Follower, Heartbeat, Writer};
 use crate::operator::{Operator, Setup};
 use crate::sources::Sources;
 use crate::telemetry::{Health, Metrics};
@@ -43,6 +45,12 @@ pub struct Args {
     /// Where to serve /metrics, /healthz and /readyz. 0.0.0.0 takes IPv6 too
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8080")]
     metrics_addr: SocketAddr,
+    /// Where to serve the admission webhook, over TLS [default: nowhere]
+    #[arg(long, value_name = "ADDRESS")]
+    webhook_addr: Option<SocketAddr>,
+    /// A folder with the webhook's tls.crt and tls.key [default: make a certificate, and list it in the webhook's caBundle]
+    #[arg(long, value_name = "FOLDER", requires = "webhook_addr")]
+    webhook_cert_dir: Option<PathBuf>,
     /// Run jobs and place pods only in these namespaces, separated by commas [default: all]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = namespace)]
     namespaces: Vec<String>,
@@ -65,21 +73,12 @@ pub struct Args {
     /// Create the pods of simple tasks on their nodes, past kube-scheduler. Large jobs then start about twice as fast
     #[arg(long)]
     direct_start: bool,
-    /// Keep history in ConfigMaps in this namespace [default: the pod's own, or the kubeconfig context's]
-    #[arg(long, env = "WATTPLAN_STATE_NAMESPACE", value_name = "NAME", value_parser = namespace)]
-    state_namespace: Option<String>,
+    #[command(flatten)]
+    state: StateNamespace,
     #[command(flatten)]
     sources: Box<sources::Options>,
     #[command(flatten)]
     planning: Planning,
-}
-
-fn namespace(text: &str) -> anyhow::Result<String> {
-    let name = text.trim();
-    if name.is_empty() || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) {
-        bail!("a namespace's name has only lower-case letters, digits and hyphens");
-    }
-    Ok(name.to_owned())
 }
 
 fn lease(text: &str) -> anyhow::Result<Key> {
@@ -88,9 +87,7 @@ fn lease(text: &str) -> anyhow::Result<Key> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let filter = EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).from_env_lossy();
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    log.with_ansi(std::io::stderr().is_terminal()).init();
+    start_log();
     // A search leaves one core to the extender.
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     rayon::ThreadPoolBuilder::new().num_threads((cores - 1).max(1)).build_global()?;
@@ -108,7 +105,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     metrics.shadow.with_label_values(Metrics::PLAIN).set(args.shadow.into());
     let writer = Writer::new(client.clone(), metrics.clone());
     let sources = Arc::new(Sources::new(client.clone(), &args.sources)?);
-    let maps = Api::namespaced(client.clone(), args.state_namespace.as_deref().unwrap_or(client.default_namespace()));
+    let (power, leases): (_, Api<Lease>) = (args.state.power(&client), args.state.api(&client));
     let (policy, planning) = (args.planning.policy(), args.planning.clone());
     let (acting, link) = watch::channel(None);
     let extender = Extender::new(link, policy.objective, writer.clone(), metrics.clone());
@@ -130,13 +127,27 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         move_timeout: args.move_timeout.seconds(),
     });
     let (scope, sample_interval) = (Scope(args.namespaces), args.sources.sample_interval);
+    let mut webhook = std::future::pending().boxed();
+    if let Some(address) = args.webhook_addr {
+        let listener = bind_both_families(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let heartbeat = (!args.shadow).then(|| Heartbeat::follow(leases.clone()));
+        let certificate = args.webhook_cert_dir.map_or(Certificate::Own, Certificate::Mounted);
+        let server = Webhook { heartbeat, scope: scope.clone(), metrics: metrics.clone() };
+        webhook = server.serve(listener.into_std()?, certificate, client.clone()).boxed();
+    }
     let replica = Replica {
-        setup: Setup { client, writer, scope, settings, sources, sample_interval, maps, metrics, health },
+        setup: Setup { client, writer, scope, settings, sources, sample_interval, power, leases, metrics, health },
         acting,
     };
-    match args.follow_lease {
-        Some(lease) => replica.follow(&lease, stop).await,
-        None => replica.act_alone(stop).await,
+    let operator = async {
+        match args.follow_lease {
+            Some(lease) => replica.follow(&lease, stop).await,
+            None => replica.act_alone(stop).await,
+        }
+    };
+    tokio::select! {
+        ended = operator => ended,
+        ended = tokio::spawn(webhook) => ended?.context("the webhook has failed"),
     }
 }
 
@@ -167,7 +178,7 @@ impl Replica {
         self.act(stop).await?;
         // Nothing says that we will be back, and no other replica will take over.
         if self.setup.settings.finalizer && !self.setup.settings.shadow {
-            match timeout(SHUTDOWN_STEP, self.setup.writer.remove_finalizers(|_| true)).await {
+            match timeout(SHUTDOWN_STEP, self.setup.writer.remove_finalizers(&|_| true)).await {
                 Ok(Ok(_)) => {}
                 _ => warn!("some task pods may still have a finalizer, which `wattplan release` removes"),
             }

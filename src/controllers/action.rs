@@ -7,7 +7,8 @@ use wattplan_cache::Key;
 use wattplan_cache::convert::JobRef;
 use wattplan_model::{Name, Time};
 
-use super::{Created, Launch, MoveRecord, StatusWrite, Written};
+use super::{Created, Launch, MoveRecord, PowerRecord, StatusWrite, Step, Written};
+use crate::bmc::{self, Reading};
 
 pub enum Action {
     CreatePod(Launch),
@@ -21,6 +22,8 @@ pub enum Action {
         pod: Key,
         uid: Name,
     },
+    /// One step in switching the node of this record.
+    Power(Step, Box<PowerRecord>),
     /// Repeated until it is done, its object is gone, or a later write to the same part of the object replaces it.
     Write(ObjectReference, Write),
     Publish(ObjectReference, Event),
@@ -33,8 +36,12 @@ pub enum Write {
     /// Adds our finalizer to a pod, or removes it.
     Finalizer(bool),
     Annotate(Value),
+    /// Resumes a held Job, or lifts our gate from a pod.
+    Release,
     /// With a resource version, only if the object has not changed since.
     Delete(Option<String>),
+    /// Without waiting for its kubelet.
+    DeleteAtOnce,
     /// Merges fields into the status.
     Status(Value),
 }
@@ -43,6 +50,7 @@ pub enum Reply {
     Created(JobRef, Created),
     DryRun(JobRef, Result<Vec<Pod>, ApiError>),
     Written(JobRef, Written),
+    Power(Step, Box<PowerRecord>, Result<Option<Reading>, bmc::Error>),
     Evicted { owner: Name, uid: Name, result: Result<(), ApiError> },
 }
 
@@ -70,7 +78,7 @@ pub fn node_reference(node: &str) -> ObjectReference {
     reference("v1", "Node", node, node)
 }
 
-fn reference(api_version: &str, kind: &str, name: &str, uid: &str) -> ObjectReference {
+pub fn reference(api_version: &str, kind: &str, name: &str, uid: &str) -> ObjectReference {
     let [api_version, kind, name, uid] = [api_version, kind, name, uid].map(|text| Some(text.to_owned()));
     ObjectReference { api_version, kind, name, uid, ..ObjectReference::default() }
 }

@@ -1,5 +1,6 @@
 //! What every controller reads, and where it puts its actions.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -13,6 +14,7 @@ use wattplan_planner::{Policy, Stop};
 
 use super::action::pod_reference;
 use super::{Action, History, Write};
+use crate::bmc;
 use crate::telemetry::Metrics;
 
 /// After a failure: from 1 s, doubling to about a minute.
@@ -43,6 +45,8 @@ pub struct Context {
     pub now: Time,
     /// The nodes that hold tasks and are unready or gone, and since when.
     pub down: FxHashMap<Name, Time>,
+    /// By node, why its BMC cannot be relied on.
+    pub bmc_faults: BTreeMap<Name, bmc::Error>,
     /// Until then a watch may be behind.
     pub in_doubt_until: Time,
     /// When to plan again at the latest.

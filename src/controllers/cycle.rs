@@ -7,10 +7,11 @@ use std::time::Instant;
 use rustc_hash::{FxHashMap, FxHashSet};
 use wattplan_api::StageKind;
 use wattplan_cache::convert::JobRef;
-use wattplan_cache::{Key, Version, convert};
-use wattplan_model::{Name, Workload};
+use wattplan_cache::{BatchKey, Key, Version, convert};
+use wattplan_model::{Name, Node, Workload};
 use wattplan_planner::{Level, Memory, Placement, Plan, Policy, Rebalance, Snapshot, Stop, Wait, Work, cycle};
 
+use super::holds::Holds;
 use super::workloads::{JobState, Prediction, Workloads, starts_alike};
 use super::{Context, Settings};
 use crate::telemetry::Metrics;
@@ -51,25 +52,29 @@ pub struct Cycle {
     /// Each of the snapshot's jobs, with its model at the time.
     jobs: Vec<(JobRef, Arc<Workload>)>,
 
+    /// The same for the held Jobs and pods, which follow those in the snapshot.
+    held: Vec<(BatchKey, Arc<Workload>)>,
     pub plan: Plan,
 }
 
 impl Cycle {
-    pub(super) fn new(workloads: &Workloads, memory: Memory, rebalances: bool, cx: &Context) -> Self {
+    pub(super) fn new(workloads: &Workloads, holds: &Holds, memory: Memory, rebalances: bool, cx: &Context) -> Self {
         let jobs = || workloads.running.values();
-        let mut snapshot =
-            Snapshot { memory, ..cx.cache.snapshot(cx.now, jobs().map(|job| job.remaining(cx)).collect()) };
+        let held = Vec::from_iter(holds.held().map(|(key, model)| (key.clone(), model.clone())));
+        let all = jobs().map(|job| job.remaining(cx)).chain(held.iter().map(|(_, model)| Workload::clone(model)));
+        let mut snapshot = Snapshot { memory, ..cx.cache.snapshot(cx.now, all.collect()) };
         if rebalances {
             cx.cache.prepare_for_moves(&mut snapshot, |node| cx.settings.may_move_from(node));
             snapshot.moves = cx.history.moves.clone();
         }
         let jobs = jobs().map(|job| (job.id.clone(), job.model().clone())).collect();
-        Self { snapshot, rebalances, version: cx.cache.nodes.version(), jobs, plan: Plan::default() }
+        Self { snapshot, rebalances, version: cx.cache.nodes.version(), jobs, held, plan: Plan::default() }
     }
 
     /// Makes the plan. This blocks.
     pub fn solve(mut self, Settings { policy, seed, .. }: &Settings, stop: Stop, metrics: &Metrics) -> Self {
-        if self.snapshot.workloads.is_empty() && self.snapshot.pods.is_empty() && !self.rebalances {
+        let switches = self.snapshot.nodes.iter().any(|node| node.profile.control.is_some());
+        if self.snapshot.workloads.is_empty() && self.snapshot.pods.is_empty() && !self.rebalances && !switches {
             self.plan.memory = self.snapshot.memory.clone();
         } else {
             let began = Instant::now();
@@ -124,15 +129,20 @@ impl Cycle {
     }
 
     /// Acts on the plan.
-    pub(super) fn commit(&self, workloads: &mut Workloads, cx: &mut Context) {
+    pub(super) fn commit(&self, workloads: &mut Workloads, holds: &mut Holds, cx: &mut Context) {
         let is_current = |(id, planned): &(JobRef, Arc<Workload>)| {
             workloads.get(id).is_some_and(|job| Arc::ptr_eq(job.model(), planned) || starts_alike(job.model(), planned))
         };
         let mut commit = Commit { cycle: self, current: self.jobs.iter().map(is_current).collect(), workloads };
-        commit.place(cx);
+        let mut starts = commit.place(cx);
         commit.ask_for_room(cx);
         for (at, prediction) in self.predictions().into_iter().enumerate() {
             commit.update(at, |job| job.set_prediction(prediction, cx));
+        }
+        for ((at, hold), (key, model)) in
+            self.plan.holds().into_iter().enumerate().skip(self.jobs.len()).zip(&self.held)
+        {
+            holds.commit(key, model, hold, starts.remove(&at).into_iter().flatten(), cx);
         }
     }
 
@@ -182,10 +192,10 @@ struct Commit<'a> {
     current: Vec<bool>,
 }
 
-impl Commit<'_> {
+impl<'a> Commit<'a> {
     /// Changes a job that is still as it was planned, and has it reconciled if the change says so.
     fn update(&mut self, at: usize, change: impl FnOnce(&mut JobState) -> bool) -> bool {
-        let id = &self.cycle.jobs[at].0;
+        let Some((id, _)) = self.cycle.jobs.get(at) else { return false };
         let changed = self.current[at] && self.workloads.get(id).is_some_and(change);
         if changed {
             self.workloads.mark_dirty(id.key.clone());
@@ -194,7 +204,9 @@ impl Commit<'_> {
     }
 
     /// Makes the placements whose node has taken nothing else since the snapshot, and whose work still waits.
-    fn place(&mut self, cx: &mut Context) {
+    /// Returns those of held work, by workload, each with its reason.
+    fn place(&mut self, cx: &mut Context) -> FxHashMap<usize, Vec<(&'a Node, String)>> {
+        let mut starts = FxHashMap::<_, Vec<_>>::default();
         let cycle @ Cycle { snapshot, plan, version, .. } = self.cycle;
         let is_valid = |placed: &&Placement| cx.cache.nodes.is_as_roomy(&snapshot.nodes[placed.node].name, *version);
         let (valid, outdated): (Vec<_>, Vec<_>) = plan.placements.iter().partition(is_valid);
@@ -203,6 +215,9 @@ impl Commit<'_> {
         for &Placement { work, node, reason } in valid {
             let (node, reason) = (&snapshot.nodes[node], reason.to_string());
             match work {
+                Work::Task { workload, .. } if workload >= cycle.jobs.len() => {
+                    starts.entry(workload).or_default().push((&**node, reason))
+                }
                 Work::Task { workload, .. } => {
                     let started = self.update(workload, |job| job.start(cycle.task(work), node, reason, cx));
                     cx.replan_if(!started);
@@ -224,6 +239,7 @@ impl Commit<'_> {
                 cx.cache.mark_planned(&cycle.key(pod));
             }
         }
+        starts
     }
 
     /// Gives unpinned pods to some of the tasks that should start and have no room, the nearest deadlines first.

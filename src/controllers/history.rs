@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use wattplan_forecast::{Durations, PowerSamples, Rises};
+use wattplan_forecast::{DailyDemand, Durations, PowerSamples, Rises};
 use wattplan_model::Name;
 use wattplan_planner::MoveLog;
 
@@ -17,6 +17,7 @@ pub struct History {
     /// By profile.
     pub power: Arc<BTreeMap<Name, Metered>>,
     pub moves: Arc<MoveLog>,
+    pub daily: Arc<DailyDemand>,
     /// Each node's percentages by hour. They are shown to users, and never read back.
     pub thresholds: Arc<BTreeMap<Name, [u8; 24]>>,
 }

@@ -6,7 +6,9 @@ mod context;
 mod cycle;
 mod disruption;
 mod history;
+mod holds;
 mod node_health;
+mod power;
 mod profiles;
 #[cfg(test)]
 mod tests;
@@ -17,6 +19,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 use wattplan_cache::{Cache, Key};
+use wattplan_forecast::DailyDemand;
 use wattplan_model::Time;
 use wattplan_planner::Memory;
 
@@ -27,7 +30,10 @@ pub use self::cycle::Cycle;
 use self::disruption::Disruption;
 pub use self::disruption::MoveRecord;
 pub use self::history::History;
+use self::holds::Holds;
 use self::node_health::NodeHealth;
+use self::power::Switching;
+pub use self::power::{Phase, PowerRecord, Step};
 use self::profiles::Profiles;
 use self::workloads::Workloads;
 pub use self::workloads::{Created, Launch, StatusWrite, WriteResult, Written};
@@ -43,13 +49,15 @@ pub enum Input {
     Reply(Reply),
     Planned(Box<Cycle>),
     Measured(Round),
-    /// What an earlier operator had learned, and the moves that it had under way.
-    Loaded(History, Vec<MoveRecord>),
+    /// What an earlier operator had learned, the moves that it had under way, and the nodes that it switched.
+    Loaded(History, Vec<MoveRecord>, Vec<PowerRecord>),
 }
 
 pub struct Controllers {
     cx: Context,
     workloads: Workloads,
+    holds: Holds,
+    switching: Switching,
     disruption: Disruption,
     profiles: Profiles,
     node_health: NodeHealth,
@@ -63,7 +71,8 @@ pub struct Controllers {
 impl Controllers {
     /// The cache must hold the whole cluster.
     pub fn new(cache: Cache, settings: Arc<Settings>, metrics: Arc<Metrics>, now: Time) -> Self {
-        let (history, down, actions, workloads, profiles, node_health, memory, shadowed) = Default::default();
+        let (history, down, bmc_faults, actions, workloads, holds, switching, profiles, node_health, memory, shadowed) =
+            Default::default();
         let disruption = Disruption::new(&metrics);
         let cx = Context {
             cache,
@@ -72,36 +81,61 @@ impl Controllers {
             metrics,
             now,
             down,
+            bmc_faults,
             in_doubt_until: now,
             replan_at: Some(now),
             actions,
         };
-        Self { cx, workloads, disruption, profiles, node_health, memory, shadowed, is_stopping: false }
+        Self {
+            cx,
+            workloads,
+            holds,
+            switching,
+            disruption,
+            profiles,
+            node_health,
+            memory,
+            shadowed,
+            is_stopping: false,
+        }
     }
 
     pub fn handle(&mut self, input: Input, now: Time) -> Vec<Action> {
-        let Self { cx, workloads, disruption, profiles, .. } = self;
+        let Self { cx, workloads, holds, switching, disruption, profiles, .. } = self;
         cx.now = now;
         match input {
             Input::Changes => self.reconcile(),
             Input::Tick => {
                 self.node_health.expire(cx);
-                workloads.tick(cx);
+                if cx.cache.changes.admission {
+                    holds.start_afresh(cx);
+                }
+                let at_risk = holds.check_deadlines(cx);
+                workloads.tick(at_risk, cx);
                 profiles.report_if_reshaped(cx);
+                if !self.is_stopping {
+                    switching.tick(cx);
+                }
             }
             Input::Requeued(job) => workloads.mark_dirty(job),
             Input::Reply(Reply::Evicted { owner, uid, result }) => disruption.take_answer(&owner, &uid, result, cx),
+            Input::Reply(Reply::DryRun(job, pods)) if holds.awaits_dry_run(&job) => holds.end_dry_run(job, pods, cx),
+            Input::Reply(Reply::Power(step, record, answer)) => switching.take_answer(&step, *record, answer, cx),
             Input::Reply(reply) => workloads.take_reply(reply, cx),
             Input::Planned(cycle) => self.commit(*cycle),
-            Input::Measured(round) => {
+            Input::Measured(mut round) => {
+                switching.note_round(&mut round, cx);
                 profiles.measure(round, cx);
                 workloads.record_usage(cx);
                 disruption.note_samples(cx);
             }
-            Input::Loaded(history, moves) => {
+            Input::Loaded(history, moves, nodes) => {
+                switching.load(nodes);
+                self.memory.daily = DailyDemand::clone(&history.daily);
                 // If reading took long, moves may have begun meanwhile, and those matter more than old ones.
                 let log = if *cx.history.moves == Default::default() { &history.moves } else { &cx.history.moves };
                 cx.history = History { moves: log.clone(), ..history };
+                holds.start_afresh(cx);
                 self.reconcile();
                 self.disruption.resume(moves, &self.workloads, &mut self.cx);
             }
@@ -119,6 +153,7 @@ impl Controllers {
             cx.down = cx.cache.nodes.down();
         }
         workloads.reconcile(cx);
+        self.holds.reconcile(cx);
         self.node_health.reconcile(cx);
         self.disruption.reconcile(workloads, cx);
         let affect_plan = mem::take(&mut cx.cache.changes.affect_plan);
@@ -133,7 +168,7 @@ impl Controllers {
     /// What to plan on. Give it back as [`Input::Planned`] once it is solved.
     pub fn begin_cycle(&mut self, now: Time) -> Cycle {
         (self.cx.now, self.cx.replan_at) = (now, None);
-        Cycle::new(&self.workloads, self.memory.clone(), self.disruption.take_turn(&self.cx), &self.cx)
+        Cycle::new(&self.workloads, &self.holds, self.memory.clone(), self.disruption.take_turn(&self.cx), &self.cx)
     }
 
     /// A cycle has ended without a plan.
@@ -143,6 +178,7 @@ impl Controllers {
 
     fn commit(&mut self, mut cycle: Cycle) {
         self.memory = mem::take(&mut cycle.plan.memory);
+        self.cx.history.daily = Arc::new(self.memory.daily.clone());
         cycle.plan.wake_at.into_iter().for_each(|at| self.cx.replan_by(at));
         if self.is_stopping {
             return;
@@ -150,11 +186,12 @@ impl Controllers {
         if cycle.rebalances {
             self.disruption.report_refusals(&cycle.snapshot, &cycle.plan, &mut self.cx);
         }
+        self.switching.commit(&cycle.snapshot, &cycle.plan, &mut self.cx);
         // Nothing would come of a reservation, and it would distort every later plan.
         if self.cx.settings.shadow {
             return cycle.log_intents(&mut self.shadowed);
         }
-        cycle.commit(&mut self.workloads, &mut self.cx);
+        cycle.commit(&mut self.workloads, &mut self.holds, &mut self.cx);
         self.disruption.begin(&cycle.snapshot, &cycle.plan, &self.workloads, &mut self.cx);
     }
 

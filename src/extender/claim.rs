@@ -31,6 +31,7 @@ impl Overlay {
     pub fn claim(&mut self, question: &Question, now: Time) -> Claimed {
         let Question { key, pod, offered } = question;
         self.take_move_target(question, now);
+        self.take_kept_room(question, now);
         if self.is_better_off_unplanned(question) {
             if !self.view.parked.contains_key(&pod.uid) {
                 self.send(Answer::Unplanned(pod.spec.clone()));
@@ -100,6 +101,20 @@ impl Overlay {
         if self.own_reservation(question).is_none() {
             self.send(Answer::Released(target.placeholder.clone()));
             self.send(Answer::Reserved(key.clone(), target.reservation_for(pod, now)));
+        }
+    }
+
+    /// Gives a pod of work that has just been released some of the room that was planned for that work.
+    fn take_kept_room(&mut self, question: &Question, now: Time) {
+        let (Question { key, pod, offered }, view) = (question, self.view.clone());
+        let room =
+            pod.batch.as_ref().and_then(|id| view.rooms.get(id)).filter(|_| self.own_reservation(question).is_none());
+        let kept =
+            room.into_iter().flat_map(|(keys, _)| keys.iter()).filter_map(|name| Some((name, self.reservation(name)?)));
+        let mut open = kept.filter(|(_, kept)| offered.contains(&&*kept.node));
+        if let Some((name, reservation)) = open.next().map(|(name, kept)| (name.clone(), kept.passed_to(pod, now))) {
+            self.send(Answer::Released(name));
+            self.send(Answer::Reserved(key.clone(), reservation));
         }
     }
 

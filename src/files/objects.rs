@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::{
     LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, ResourceQuota,
 };
@@ -18,6 +19,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use wattplan_api::{EnergyJob, Invalid, NodeProfile, names, noting_unknown};
 use wattplan_cache::convert;
+use wattplan_cache::convert::{Batch, Catalog};
 
 use super::documents::{Item, decode, documents, items};
 use super::{Error, PackedPod};
@@ -56,6 +58,8 @@ pub struct Objects {
     pub disruption_budgets: Vec<Sourced<PodDisruptionBudget>>,
     pub quotas: Vec<Sourced<ResourceQuota>>,
     pub batch_jobs: Vec<Sourced<Job>>,
+    pub cron_jobs: Vec<Sourced<CronJob>>,
+    pub deployments: Vec<Sourced<Deployment>>,
     pub node_metrics: Vec<Sourced<DynamicObject>>,
     pub pod_metrics: Vec<Sourced<DynamicObject>>,
     /// They come from a running cluster, whose samples may be stale.
@@ -95,7 +99,16 @@ impl Objects {
             let fields = job.object.spec.unknown_fields().into_iter();
             fields.map(|field| job.error(Invalid::new(field, "unknown field, which planning ignores")).to_string())
         });
-        fields.chain(self.unplanned.iter().cloned())
+        let timings = self.batch_jobs.iter().filter_map(|job| {
+            let fault = Batch::of_job(&job.object, &Catalog::default())?.timing.err()?;
+            Some(format!("{}, so it is not held", job.error(fault)))
+        });
+        fields.chain(timings)
+    }
+
+    /// A warning for each workload that opts in, and that one cycle cannot plan since it has no pods yet.
+    pub fn unplanned(&self) -> &[String] {
+        &self.unplanned
     }
 
     fn load(&mut self, file: &str, text: &str, strict: bool) -> Result<Vec<Error>, Error> {
@@ -124,6 +137,8 @@ impl Objects {
         loader.take(&mut self.disruption_budgets, ("policy", "PodDisruptionBudget"), NAMESPACED, foreign);
         loader.take(&mut self.quotas, ("", "ResourceQuota"), NAMESPACED, foreign);
         loader.take(&mut self.batch_jobs, ("batch", "Job"), NAMESPACED, foreign);
+        loader.take(&mut self.cron_jobs, ("batch", "CronJob"), NAMESPACED, foreign);
+        loader.take(&mut self.deployments, ("apps", "Deployment"), NAMESPACED, foreign);
         loader.take(&mut self.node_metrics, ("metrics.k8s.io", "NodeMetrics"), CLUSTER, foreign);
         loader.take(&mut self.pod_metrics, ("metrics.k8s.io", "PodMetrics"), NAMESPACED, foreign);
         Ok(loader.faults)
@@ -248,11 +263,13 @@ fn title(item: &Item, metadata: &ObjectMeta) -> String {
 
 /// The title of a Deployment or the like that opts in, and that no cluster has seen.
 fn unapplied_workload(item: &Item) -> Option<String> {
-    let workload = matches!(group(item), "apps" | "batch") && item.json.get().contains(names::SCHEDULER);
+    let workload = (group(item) == "apps" || item.kind == "CronJob") && item.json.get().contains(names::SCHEDULER);
     let DynamicObject { metadata, data, .. } = workload.then(|| decode(item.json).ok())??;
     let is_cron = item.kind == "CronJob";
     let spec = if is_cron { &data["spec"]["jobTemplate"]["spec"] } else { &data["spec"] };
-    (spec["template"]["spec"]["schedulerName"] == names::SCHEDULER && (metadata.uid.is_none() || is_cron))
+    let has_deadline = is_cron && item.json.get().contains(names::label::DEADLINE);
+    ((spec["template"]["spec"]["schedulerName"] == names::SCHEDULER || has_deadline)
+        && (metadata.uid.is_none() || is_cron))
         .then(|| title(item, &metadata))
 }
 

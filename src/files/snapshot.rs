@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::jiff::Timestamp;
 use kube::Resource;
 use kube::core::DeserializeGuard;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
-use wattplan_api::{Deadline, EnergyJob, Invalid, MAX_TASKS, StageKind};
-use wattplan_cache::convert::{Profiles, TaskRef};
+use wattplan_api::{Deadline, EnergyJob, Invalid, MAX_TASKS, StageKind, Timing};
+use wattplan_cache::convert::{Batch, BatchKind, BatchState, Profiles, TaskRef};
 use wattplan_cache::{Cache, Key, Store, convert};
-use wattplan_model::{Progress, Time, Usage};
+use wattplan_model::{Progress, Time, Usage, Workload};
 use wattplan_planner::Snapshot;
 
 use super::usage::samples;
@@ -31,11 +32,15 @@ impl Objects {
     /// The moment that the files describe: the latest that they record, so that a saved cluster plans the same on
     /// any day. Only a job that is yet to be applied, and due at a stated time, needs the clock.
     pub fn moment(&self) -> Time {
-        let dated = |job: &EnergyJob| matches!(job.spec.deadline, Some(Deadline::At(_)));
-        if objects(&self.jobs).any(|job| dated(job) && job.metadata.creation_timestamp.is_none()) {
+        let dated = |job: &EnergyJob| matches!(job.spec.deadline, Some(Deadline::At(_) | Deadline::Clock(..)));
+        let is_dated = |job: &Job| Timing::of(&[&job.metadata]).is_ok_and(|timing| timing.is_dated());
+        if objects(&self.jobs).any(|job| dated(job) && job.metadata.creation_timestamp.is_none())
+            || objects(&self.batch_jobs).any(|job| is_dated(job) && job.metadata.creation_timestamp.is_none())
+        {
             return convert::time(Timestamp::now()).floor();
         }
-        let created = creation_times(&self.jobs).chain(creation_times(&self.nodes));
+        let created =
+            creation_times(&self.jobs).chain(creation_times(&self.batch_jobs)).chain(creation_times(&self.nodes));
         let of_pods = objects(&self.pods).filter_map(|pod| pod.latest);
         let conditions = objects(&self.nodes).filter_map(|node| node.status.as_ref()?.conditions.as_ref()).flatten();
         let heartbeats = conditions.filter_map(|condition| condition.last_heartbeat_time.as_ref());
@@ -44,17 +49,23 @@ impl Objects {
 
     /// The cluster at `now`, with the work that is left to do.
     pub fn snapshot(&self, now: Time) -> Result<Snapshot, Error> {
-        whole(self.convert(now, Jobs::Remaining))
+        whole(self.convert(now, Jobs::Remaining)).map(|(snapshot, _)| snapshot)
     }
 
     /// The same without the malformed objects, and with their faults.
     pub fn snapshot_of_valid(&self, now: Time) -> (Snapshot, Vec<Error>) {
-        self.convert(now, Jobs::Remaining)
+        let (snapshot, _, faults) = self.convert(now, Jobs::Remaining);
+        (snapshot, faults)
+    }
+
+    /// A cache of the objects that are not malformed.
+    pub fn cache(&self, now: Time) -> Cache {
+        self.convert(now, Jobs::Remaining).1
     }
 
     /// The cluster before any job has run. Its jobs are those of `self.jobs`, in that order, with every task waiting.
     /// One with no creation time is created `now`.
-    pub fn snapshot_for_replay(&self, now: Time) -> Result<Snapshot, Error> {
+    pub fn snapshot_for_replay(&self, now: Time) -> Result<(Snapshot, Cache), Error> {
         whole(self.convert(now, Jobs::Whole))
     }
 
@@ -72,7 +83,7 @@ impl Objects {
         objects(&self.profiles).filter_map(|profile| convert::profile(profile).ok()).collect()
     }
 
-    fn convert(&self, now: Time, extent: Jobs) -> (Snapshot, Vec<Error>) {
+    fn convert(&self, now: Time, extent: Jobs) -> (Snapshot, Cache, Vec<Error>) {
         let mut load = Load { cache: Cache::default(), faults: Vec::new(), now };
         self.store_all_but_work(&mut load);
         let Load { mut cache, mut faults, .. } = load;
@@ -82,11 +93,29 @@ impl Objects {
         for (workload, job) in jobs.iter().filter(|(_, job)| job.metadata.uid.is_some()) {
             cache.set_workload(&convert::uid(&job.metadata), Some(workload.clone()), [], now);
         }
-        let pods = valid(&self.pods, &mut faults, |pod| convert::pod(&pod.unpack()?, cache.catalog()));
+        let pods = valid(&self.pods, &mut faults, |pod| {
+            let pod = pod.unpack()?;
+            Ok((convert::pod(&pod, cache.catalog())?, Batch::of_pod(&pod, cache.catalog()).map(Box::new)))
+        });
         let uids: FxHashSet<&str> = jobs.iter().filter_map(|(_, job)| job.metadata.uid.as_deref()).collect();
         // The pod of each task that has one, or `None` if that has succeeded.
         let mut tasks = FxHashMap::<TaskRef, Option<Key>>::default();
-        for mut pod in pods {
+        let (mut started, mut replayed) = (FxHashSet::default(), Vec::new());
+        let deployments: FxHashSet<_> = objects(&self.deployments).map(|it| Key::of(&it.metadata)).collect();
+        for (mut pod, batch) in pods {
+            started.extend(pod.batch_job.clone().map(|name| Key { name, ..pod.key() }));
+            let job = pod.batch_job.clone().and_then(|name| cache.batch(&(BatchKind::Job, Key { name, ..pod.key() })));
+            let deployment = pod
+                .spec
+                .replica_of
+                .as_deref()
+                .and_then(|owner| Some(owner.strip_prefix("ReplicaSet/")?.rsplit_once('-')?.0));
+            if job.is_some_and(|job| cache.deadline(job, now).is_some())
+                || deployment.is_some_and(|name| deployments.contains(&Key { name: name.into(), ..pod.key() }))
+            {
+                replayed.push(pod.key());
+            }
+            batch.into_iter().for_each(|batch| cache.put_batch((BatchKind::Pod, pod.key()), Some(*batch)));
             if let Some(task) = pod.task.clone().filter(|_| pod.succeeded || !pod.ended) {
                 let known = tasks.entry(task).or_insert(Some(pod.key()));
                 known.take_if(|_| pod.succeeded);
@@ -94,11 +123,13 @@ impl Objects {
             pod.task.take_if(|task| !uids.contains(&*task.job) && extent == Jobs::Remaining);
             cache.put_pod(&pod.key(), &pod.uid.clone(), Some(pod), None, now);
         }
+        let unstarted = batch_workloads(&mut cache, &started, now);
         cache.measure_as_steady(now);
+        cache.read_power_from_objects(|node| node.profile.control.is_some(), now);
         let snapshot = match extent {
             Jobs::Whole => before_any_job(
                 cache.snapshot(now, jobs.iter().map(|(workload, _)| (**workload).clone()).collect()),
-                &tasks,
+                tasks.values().flatten().chain(&replayed).collect(),
             ),
             Jobs::Remaining => {
                 let remaining = jobs.iter().map(|(workload, job)| {
@@ -111,12 +142,12 @@ impl Objects {
                         }
                     })
                 });
-                let mut snapshot = cache.snapshot(now, remaining.collect());
+                let mut snapshot = cache.snapshot(now, remaining.chain(unstarted).collect());
                 cache.prepare_for_moves(&mut snapshot, |node| node.usage != Usage::Unknown);
                 snapshot
             }
         };
-        (snapshot, faults)
+        (snapshot, cache, faults)
     }
 
     fn store_all_but_work(&self, load: &mut Load) {
@@ -126,7 +157,7 @@ impl Objects {
         }
         load.all(&self.nodes).all(&self.csi_nodes).all(&self.namespaces).all(&self.volumes).all(&self.claims);
         load.all(&self.priority_classes).all(&self.runtime_classes).all(&self.limit_ranges);
-        load.all(&self.quotas).all(&self.disruption_budgets).all(&self.batch_jobs);
+        load.all(&self.quotas).all(&self.disruption_budgets).all(&self.cron_jobs).all(&self.batch_jobs);
         load.cache.set_samples(samples(self, load.now).into());
     }
 
@@ -172,22 +203,49 @@ impl Load {
     }
 }
 
-/// Takes the tasks' pods off the nodes, since a replay runs them again. The measured load that they do not explain stays.
-fn before_any_job(mut snapshot: Snapshot, tasks: &FxHashMap<TaskRef, Option<Key>>) -> Snapshot {
-    let pods: FxHashSet<&Key> = tasks.values().flatten().collect();
+/// Gives the pods of Jobs their estimates. Returns the work that is held, or that would be once it was applied.
+fn batch_workloads(cache: &mut Cache, started: &FxHashSet<Key>, now: Time) -> Vec<Workload> {
+    let (mut durations, mut all) = (Arc::default(), Vec::from_iter(cache.batches().map(|(_, batch)| batch.clone())));
+    all.sort_by(|a, b| a.key.cmp(&b.key));
+    cache.learn_from(all.iter().map(|batch| &**batch), &mut durations);
+    let mut unstarted = Vec::new();
+    for batch in all {
+        let has_deadline = cache.deadline(&batch, now).is_some();
+        let is_new = batch.kind == BatchKind::Job
+            && !started.contains(&batch.key)
+            && matches!(batch.state, BatchState::Running(None) | BatchState::Suspended);
+        let waits = batch.state == BatchState::Held || is_new && has_deadline;
+        let Some(workload) = cache.batch_workload(&batch, waits, &durations, now).filter(|_| waits || has_deadline)
+        else {
+            continue;
+        };
+        cache.set_workload(
+            &batch.id,
+            workload.pod_sets[0].estimate.is_known().then(|| workload.clone().into()),
+            [],
+            now,
+        );
+        unstarted.extend(waits.then_some(workload));
+    }
+    unstarted
+}
+
+/// Takes the pods of jobs and Deployments off the nodes, since a replay runs them again. The measured load that they do not explain stays.
+fn before_any_job(mut snapshot: Snapshot, pods: FxHashSet<&Key>) -> Snapshot {
+    snapshot.pods.retain(|pod| !pods.contains(&Key { namespace: pod.spec.namespace.clone(), name: pod.name.clone() }));
     for node in snapshot.nodes.iter_mut().map(Arc::make_mut) {
         let (tasks, others): (Vec<_>, Vec<_>) =
             node.residents.iter().cloned().partition(|pod| pods.contains(&Key::of_resident(pod)));
         if !tasks.is_empty() {
             (node.residents, node.outside_load) = (others.into_iter().collect(), node.outside_load.max(0));
         }
-        // A replay moves nothing.
+        // A replay moves none of these.
         if node.usage == Usage::Overloaded {
             node.usage = Usage::Measured;
         }
     }
     // It admits every pod.
-    Snapshot { quotas: Arc::default(), ..snapshot }
+    Snapshot { quotas: Arc::default(), unschedulable: Vec::new(), ..snapshot }
 }
 
 fn objects<T>(list: &[Sourced<T>]) -> impl Iterator<Item = &T> {
@@ -211,6 +269,6 @@ fn valid<'a, T: Sync + 'a, U: Send>(
     converted
 }
 
-fn whole((snapshot, faults): (Snapshot, Vec<Error>)) -> Result<Snapshot, Error> {
-    faults.into_iter().next().map_or(Ok(snapshot), Err)
+fn whole((snapshot, cache, faults): (Snapshot, Cache, Vec<Error>)) -> Result<(Snapshot, Cache), Error> {
+    faults.into_iter().next().map_or(Ok((snapshot, cache)), Err)
 }

@@ -24,7 +24,7 @@ const MOVES: &str = "moves.json";
 
 struct Archive {
     maps: Api<ConfigMap>,
-    stores: [ConfigMapStore; 4],
+    stores: [ConfigMapStore; 5],
     shown: Arc<BTreeMap<Name, [u8; 24]>>,
 }
 
@@ -87,27 +87,31 @@ impl MoveRecorder {
 
 impl Archive {
     async fn open(maps: &Api<ConfigMap>) -> Result<(Self, Input)> {
-        let ((a, moves), (b, durations), (c, power), (d, rises)) = tokio::try_join!(
+        let ((a, moves), (b, durations), (c, power), (d, rises), (e, daily)) = tokio::try_join!(
             ConfigMapStore::open(maps, "moves"),
             ConfigMapStore::open(maps, "durations"),
             ConfigMapStore::open(maps, "power"),
             ConfigMapStore::open(maps, "load"),
+            ConfigMapStore::open(maps, "demand"),
         )?;
         let under_way = config_map_store::get(maps, UNDER_WAY).await?;
         let under_way = under_way.and_then(|map| serde_json::from_str(map.data?.get(MOVES)?).ok()).unwrap_or_default();
-        let history = History { durations, rises, power, moves, thresholds: Arc::default() };
+        let history = History { durations, rises, power, moves, daily, thresholds: Arc::default() };
         Ok((
-            Self { maps: maps.clone(), stores: [a, b, c, d], shown: Arc::default() },
-            Input::Loaded(history, under_way),
+            Self { maps: maps.clone(), stores: [a, b, c, d, e], shown: Arc::default() },
+            Input::Loaded(history, under_way, super::records(maps).await?),
         ))
     }
 
     async fn save(&mut self, history: History) -> Result<()> {
-        let [moves, durations, power, rises] = &mut self.stores;
+        let [moves, durations, power, rises, daily] = &mut self.stores;
         moves.save(history.moves).await?;
         durations.save(history.durations).await?;
         power.save(history.power).await?;
         rises.save(history.rises).await?;
+        if *history.daily != Default::default() {
+            daily.save(history.daily).await?;
+        }
         if history.thresholds != self.shown {
             self.show(&history.thresholds).await?;
             self.shown = history.thresholds;

@@ -13,8 +13,8 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::Api;
 use kube::api::{DeleteParams, ObjectMeta, PostParams};
+use kube::{Api, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
@@ -110,9 +110,8 @@ pub async fn get(maps: &Api<ConfigMap>, name: &str) -> Result<Option<ConfigMap>>
 
 /// Creates or replaces a ConfigMap.
 pub async fn put(maps: &Api<ConfigMap>, name: &str, map: ConfigMap) -> Result<()> {
-    let labels = Some([("app.kubernetes.io/managed-by".to_owned(), names::SCHEDULER.to_owned())].into());
-    let map =
-        ConfigMap { metadata: ObjectMeta { name: Some(name.to_owned()), labels, ..ObjectMeta::default() }, ..map };
+    let mut map = ConfigMap { metadata: ObjectMeta { name: Some(name.to_owned()), ..map.metadata }, ..map };
+    map.labels_mut().insert("app.kubernetes.io/managed-by".into(), names::SCHEDULER.into());
     let write = async {
         match maps.replace(name, &PostParams::default(), &map).await {
             Err(kube::Error::Api(status)) if status.code == 404 => maps.create(&PostParams::default(), &map).await,

@@ -4,28 +4,29 @@ use std::mem::{Discriminant, discriminant};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use backon::Retryable;
-use futures::StreamExt;
-use k8s_openapi::api::core::v1::{ConfigMap, ObjectReference, Pod};
-use kube::Resource;
-use rustc_hash::FxHashMap;
+use backon::{Retryable};
+use futures::{StreamExt};
+use k8s_openapi::api::core::v1::{ObjectReference, Pod};
+use kube::{Resource};
+use rustc_hash::{FxHashMap};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::JoinSet;
-use tokio_util::task::JoinMap;
+use tokio::task::{JoinSet};
+use tokio_util::task::{JoinMap};
 use tokio_util::time::{DelayQueue, delay_queue};
-use wattplan_cache::Key;
+use wattplan_cache::{Key};
 use wattplan_cache::convert::{TaskPod, uid};
 
-use super::archive::MoveRecorder;
-use super::{Writer, now};
-use crate::controllers::{
-    Action, ApiError, Created, Input, Launch, RETRIES, Reply, StatusWrite, Write, WriteResult, Written,
-};
+use crate::bmc::{Command};
+use crate::controllers::{Action, ApiError, Created, Input, Launch, Phase, RETRIES, Reply, StatusWrite, Step, Write, WriteResult, Written};
+use super::{PowerClient, Writer, now};
+use super::archive::{MoveRecorder};
 
 /// Of each kind of request, so many may be in flight for one namespace, and for all. So one tenant's backlog stands
 /// before another's request with only a few of its own.
 const PER_NAMESPACE: usize = 16;
 const IN_ALL: usize = 48;
+/// BMCs that are read at once, for no reason but to see that they answer.
+const PROBES: usize = 64;
 /// `DelayQueue` has a limit on delays. A job that is reconciled early only asks again.
 const LONGEST_DELAY: f64 = 86_400.0;
 
@@ -34,6 +35,10 @@ pub struct Executor {
     /// Unset in shadow mode, where nothing is written.
     writer: Option<Writer>,
     recorder: Arc<MoveRecorder>,
+    power: PowerClient,
+    probes: Arc<Semaphore>,
+    /// Apart from other requests, since a stopping operator does not wait for a BMC.
+    switching: JoinSet<Reply>,
     /// The requests that a controller waits for.
     requests: JoinSet<Reply>,
     /// By the object's UID and the part of it that is written.
@@ -47,13 +52,16 @@ pub struct Executor {
 }
 
 impl Executor {
-    pub fn new(writer: Option<Writer>, maps: kube::Api<ConfigMap>) -> Self {
+    pub fn new(writer: Option<Writer>, power: PowerClient) -> Self {
         let (requests, writes, background, status_limit, write_limit, event_limit, timers, timer_keys) =
             Default::default();
-        let recorder = Arc::new(MoveRecorder::new(maps));
+        let recorder = Arc::new(MoveRecorder::new(power.maps.clone()));
         Self {
             writer,
             recorder,
+            power,
+            probes: Arc::new(Semaphore::new(PROBES)),
+            switching: JoinSet::new(),
             requests,
             writes,
             background,
@@ -70,7 +78,8 @@ impl Executor {
         loop {
             tokio::select! {
              Some(reply) = self.requests.join_next() => return Input::Reply(reply.expect("a request does not panic")),
-             Some(expired) = self.timers.next() => {
+             Some(reply) = self.switching.join_next() => return Input::Reply(reply.expect("a step does not panic")),
+                Some(expired) = self.timers.next() => {
               self.timer_keys.remove(expired.get_ref());
               return Input::Requeued(expired.into_inner());
              }
@@ -118,6 +127,16 @@ impl Executor {
                 self.requests.spawn(async move {
                     recorder.flush().await;
                     Reply::Evicted { owner, result: writer.evict(&pod, &uid).await, uid }
+                });
+            }
+            Action::Power(step, record) => {
+                let (power, probes) = (self.power.clone(), self.probes.clone());
+                self.switching.spawn(async move {
+                    let is_probe =
+                        step == Step::Send(Command::Read) && matches!(record.phase, Phase::On | Phase::Draining);
+                    let _permit = if is_probe { probes.acquire().await.ok() } else { None };
+                    let answer = power.run(&step, &record).await;
+                    Reply::Power(step, record, answer)
                 });
             }
             Action::Write(object, write) => {
@@ -192,7 +211,7 @@ async fn persist(writer: Writer, object: ObjectReference, write: Write, turn: Tu
         let is_pointless = match error.code {
             Some(404) => true,
             // A precondition has failed, and the watch will show why.
-            Some(409) if matches!(write, Write::Delete(_)) => true,
+            Some(409) if matches!(write, Write::Delete(_) | Write::DeleteAtOnce) => true,
             Some(409 | 422) => writer.is_gone(&object).await,
             _ => false,
         };

@@ -3,7 +3,10 @@
 mod archive;
 mod config_map_store;
 mod executor;
+mod heartbeat;
 mod lease;
+mod power;
+mod release;
 mod watch;
 mod watched;
 mod writer;
@@ -13,7 +16,10 @@ use wattplan_model::Time;
 
 pub use self::archive::keep_history;
 pub use self::executor::Executor;
+pub use self::heartbeat::{Heartbeat, beat};
 pub use self::lease::Follower;
+pub use self::power::{PowerClient, records};
+pub use self::release::Chosen;
 pub use self::watch::{Change, Watches};
 pub use self::watched::as_watched;
 pub use self::writer::Writer;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use backon::BackoffBuilder;
 use futures::StreamExt;
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::{
     LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, ResourceQuota,
 };
@@ -77,10 +77,11 @@ impl Watches {
             Self::follow::<PersistentVolumeClaim>,
             Self::follow::<PodDisruptionBudget>,
             Self::follow::<ResourceQuota>,
-            Self::follow::<Job>,
+            Self::follow::<CronJob>,
         ];
         watches.list(&referred_to, cache).await;
-        // Jobs come last. Then a pod that is missing because its outcome was recorded has that record in its job.
+        watches.list(&[Self::follow::<Job>], cache).await;
+        // EnergyJobs come last. Then a pod that is missing because its outcome was recorded has that record in its job.
         watches.list(&[Self::follow::<Pod>], cache).await;
         watches.list(&[Self::follow::<DeserializeGuard<EnergyJob>>], cache).await;
         watches

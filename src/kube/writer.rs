@@ -6,9 +6,8 @@ use std::time::Duration;
 use axum::http;
 use axum::http::HeaderValue;
 use axum::http::header::ACCEPT;
-use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{ObjectReference, Pod};
-use kube::api::{DeleteParams, DynamicObject, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, DynamicObject, EvictParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::{ApiResource, DeserializeGuard, GroupVersion, PartialObjectMeta, Request};
 use kube::runtime::events::{Event, Recorder};
 use kube::{Api, Client, Resource, ResourceExt};
@@ -18,6 +17,7 @@ use wattplan_api::{EnergyJob, EnergyJobStatus, names};
 use wattplan_cache::Key;
 use wattplan_cache::convert::JobRef;
 
+use crate::admission::release_patch;
 use crate::controllers::{ApiError, Write};
 use crate::telemetry::Metrics;
 
@@ -25,12 +25,10 @@ use crate::telemetry::Metrics;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// The API server refuses an Event with a longer note.
 const MAX_NOTE_BYTES: usize = 1024;
-const PAGE: u32 = 500;
-const RELEASES_IN_FLIGHT: usize = 32;
 
 #[derive(Clone)]
 pub struct Writer {
-    client: Client,
+    pub(super) client: Client,
     events: Recorder,
     metrics: Arc<Metrics>,
 }
@@ -50,7 +48,7 @@ impl From<kube::core::request::Error> for ApiError {
     }
 }
 
-type Result<T> = std::result::Result<T, ApiError>;
+pub(super) type Result<T> = std::result::Result<T, ApiError>;
 
 impl Writer {
     /// The client should not retry by itself: a late write may no longer be wanted.
@@ -58,7 +56,7 @@ impl Writer {
         Self { events: Recorder::new(client.clone(), names::SCHEDULER.into()), client, metrics }
     }
 
-    async fn send<T>(&self, action: &str, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    pub(super) async fn send<T>(&self, action: &str, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
         let result = tokio::time::timeout(TIMEOUT, request).await;
         let result = result.unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into()))).map_err(ApiError::from);
         // An object that has gone or changed is no fault.
@@ -126,11 +124,23 @@ impl Writer {
             Write::Finalizer(false) => {
                 ("patch-pod", patch("$deleteFromPrimitiveList/finalizers", json!([names::FINALIZER])))
             }
-            Write::Annotate(annotations) => ("patch-pod", patch("annotations", annotations.clone())),
+            Write::Annotate(annotations) => (patching(object), patch("annotations", annotations.clone())),
+            Write::Release => {
+                let held: Value =
+                    self.send(patching(object), self.client.request(path.get(name, &Default::default())?)).await?;
+                let Some(patch) = release_patch(&held).filter(|_| held["metadata"]["uid"] == json!(object.uid)) else {
+                    return Ok(());
+                };
+                (patching(object), path.patch(name, &params, &Patch::Merge(patch)))
+            }
             Write::Status(status) => {
                 let patch = Patch::Merge(json!({"metadata": {"uid": object.uid}, "status": status}));
                 ("write-status", path.patch_subresource("status", name, &params, &patch))
             }
+            Write::DeleteAtOnce => (
+                "delete-pod",
+                path.delete(name, &only(object.uid.as_deref().unwrap_or_default(), None).grace_period(0)),
+            ),
             Write::Delete(version) => {
                 let action = if object.kind.as_deref() == Some("Pod") { "delete-pod" } else { "delete-job" };
                 (action, path.delete(name, &only(object.uid.as_deref().unwrap_or_default(), version.clone())))
@@ -150,28 +160,6 @@ impl Writer {
         self.send(action, request)
             .await
             .map_or_else(|error| error.code == Some(404), |found| found.metadata.uid != object.uid)
-    }
-
-    /// Removes our finalizer from every pod in the chosen namespaces, and says how many had it. One failure stops no other removal.
-    pub async fn remove_finalizers(&self, is_chosen: impl Fn(&str) -> bool) -> Result<usize> {
-        let (pods, mut page) = (Api::<Pod>::all(self.client.clone()), ListParams::default().limit(PAGE));
-        let mut removed = Ok(0);
-        loop {
-            let list = self.send("list-pods", pods.list_metadata(&page)).await?;
-            let guarded = list.items.iter().filter(|pod| pod.finalizers().iter().any(|name| name == names::FINALIZER));
-            let guarded = guarded.filter(|pod| is_chosen(&Key::of(&pod.metadata).namespace));
-            let removals = guarded.map(async |pod| self.write(&pod.object_ref(&()), &Write::Finalizer(false)).await);
-            for result in stream::iter(removals).buffer_unordered(RELEASES_IN_FLIGHT).collect::<Vec<_>>().await {
-                match result {
-                    Err(error) if error.code != Some(404) => removed = Err(error),
-                    _ => removed = removed.map(|count| count + 1),
-                }
-            }
-            page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
-            if page.continue_token.is_none() {
-                return removed;
-            }
-        }
     }
 
     /// Replaces a job's status, only if the job is still at `version`, and returns its new version.
@@ -202,6 +190,10 @@ impl Writer {
             tracing::debug!("cannot publish an Event: {error}");
         }
     }
+}
+
+fn patching(object: &ObjectReference) -> &'static str {
+    if object.kind.as_deref() == Some("Pod") { "patch-pod" } else { "patch-job" }
 }
 
 fn collection(object: &ObjectReference) -> String {

@@ -4,10 +4,10 @@
 mod baseline;
 mod meter;
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc};
+use std::time::{Duration};
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::coordination::v1::{Lease};
 use kube::{Api, Client};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinError, JoinSet};
@@ -16,7 +16,7 @@ use wattplan_cache::{Cache, Scope, View};
 
 use crate::controllers::{Controllers, Cycle, History, Input, Settings};
 use crate::extender::{Link, Request};
-use crate::kube::{Change, Executor, Watches, Writer, keep_history, now};
+use crate::kube::{Change, Executor, PowerClient, Watches, Writer, beat, keep_history, now};
 use crate::sources::{Directory, Round, Sources};
 use crate::telemetry::{Health, Metrics};
 
@@ -38,8 +38,8 @@ pub struct Setup {
     pub settings: Arc<Settings>,
     pub sources: Arc<Sources>,
     pub sample_interval: Duration,
-    /// Where history is kept.
-    pub maps: Api<ConfigMap>,
+    pub power: PowerClient,
+    pub leases: Api<Lease>,
     pub metrics: Arc<Metrics>,
     pub health: Arc<Health>,
 }
@@ -82,7 +82,7 @@ struct Learning {
     /// What to save. Unset until the stored history has been read, which it would overwrite.
     history: watch::Sender<Option<History>>,
     saves: bool,
-    /// The meters, and the task that keeps history.
+    /// The meters, the heartbeat, and the task that keeps history.
     tasks: JoinSet<()>,
 }
 
@@ -98,14 +98,17 @@ impl<'a> Operator<'a> {
         let ((load, loaded), (history, latest)) = (mpsc::channel(1), watch::channel(None));
         let (mut tasks, mut rounds, start) = (JoinSet::new(), interval(setup.sample_interval), Instant::now());
         rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        tasks.spawn(keep_history(setup.maps.clone(), load, latest));
+        tasks.spawn(keep_history(setup.power.maps.clone(), load, latest));
+        if !settings.shadow {
+            tasks.spawn(beat(setup.leases.clone(), setup.health.clone()));
+        }
         tasks.spawn(meter::meter(views.clone(), metrics.clone()));
         tasks.spawn(meter::compare(views.clone(), metrics.clone()));
         let mut operator = Self {
             setup,
             controllers: Controllers::new(cache, settings.clone(), metrics.clone(), now()),
             watches,
-            executor: Executor::new((!settings.shadow).then(|| setup.writer.clone()), setup.maps.clone()),
+            executor: Executor::new((!settings.shadow).then(|| setup.writer.clone()), setup.power.clone()),
             extender: ExtenderLink { view, requests, answers: 0, plans: 0 },
             planner: Planner { cycle: JoinSet::new(), began: start, time_limit: None, rests_until: start },
             learning: Learning { rounds, reading: JoinSet::new(), loaded, history, saves: false, tasks },

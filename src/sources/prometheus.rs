@@ -68,9 +68,7 @@ impl Prometheus {
         let mut endpoint = url.clone();
         endpoint.set_path(&format!("{}/api/v1/query", url.path().trim_end_matches('/')));
 
-        // It fails only if a provider is installed already.
-        #[allow(deprecated, reason = "kube uses ring too, and one TLS back end is enough")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        crate::tls::install();
         let mut http = reqwest::Client::builder().timeout(TIMEOUT);
         if let Some(path) = ca_file {
             http = http.tls_certs_only(authorities(path).with_context(|| format!("cannot read {}", path.display()))?);

@@ -121,7 +121,7 @@ metrics! {
     jobs: IntGaugeVec = "jobs" ["phase"];
     /// Jobs that need attention, by the condition that says why: `not-accepted`, `pods-refused` or `pods-stuck`.
     jobs_blocked: IntGaugeVec = "jobs_blocked" ["reason"];
-    /// Jobs that succeeded by their deadline, and jobs that were unfinished at it.
+    /// EnergyJobs, Jobs and pods that succeeded by their deadline, and those that were unfinished at it.
     deadlines: IntCounterVec = "deadlines_total" ["outcome": "met" | "missed"];
     /// Unfinished jobs that are unlikely to end by a deadline that is still ahead.
     deadlines_at_risk: IntGaugeVec = "deadlines_at_risk" [];
@@ -137,6 +137,17 @@ metrics! {
     /// Pods that stayed on a node which is overloaded or might be emptied, each once for each reason.
     move_refusals: IntCounterVec = "move_refusals_total" ["reason"];
 
+    /// 1 for the state of a node that wattplan switches: `on`, `draining`, `stopping`, `off`, `booting` or `set-aside`.
+    node_power_state: IntGaugeVec = "node_power_state" ["node", "state"];
+    /// The nodes that wattplan switches, by the same states.
+    power_nodes: IntGaugeVec = "power_nodes" ["state"];
+    /// The steps of switching nodes, by the reason of their Events.
+    power_events: IntCounterVec = "power_events_total"
+        ["reason": "ShuttingDown" | "PoweredOff" | "Waking" | "PoweredOn" | "BootFailed" | "ShutdownIgnored"];
+    /// Idle less off energy, of the nodes that are known to be off and have a known curve.
+    power_off_joules: CounterVec = "power_off_saved_joules_total" [];
+    /// Nodes whose BMC does not answer, refuses the credentials or belongs to another machine.
+    bmc_faults: IntGaugeVec = "bmc_faults" [];
     /// The time that one cycle of planning takes.
     plan_seconds: HistogramVec = "plan_duration_seconds" [];
     /// Plans that placed something, by the solver whose result won. `greedy` means that no search beat it.
@@ -148,10 +159,12 @@ metrics! {
     deviations: IntCounterVec = "plan_deviations_total" ["reason": "not-offered" | "outdated" | "stale-pin" | "expired"];
     /// The time that the extender takes to answer.
     extender_seconds: HistogramVec = "extender_duration_seconds" ["verb": "filter" | "prioritize" | "preempt" | "bind"];
+    /// The time that the admission webhook takes to answer.
+    admission_seconds: HistogramVec = "admission_duration_seconds" [];
     /// Answers to `filter`: the planned node, the cheapest on offer, none until a plan has room, or every node.
     decisions: IntCounterVec = "extender_decisions_total" ["basis": "planned" | "cheapest" | "deferred" | "passed"];
     /// Requests to the API server that failed.
-    api_errors: IntCounterVec = "api_errors_total" ["action": "watch" | "create-pod" | "bind" | "patch-pod" | "delete-pod" | "evict"
+    api_errors: IntCounterVec = "api_errors_total" ["action": "watch" | "create-pod" | "bind" | "patch-pod" | "patch-job" | "delete-pod" | "evict"
         | "get-pod" | "list-pods" | "write-status" | "get-job" | "delete-job" | "event"];
 }
 
@@ -178,6 +191,9 @@ impl Metrics {
             &self.nodes,
             &self.usage_nodes,
             &self.moves_in_flight,
+            &self.node_power_state,
+            &self.power_nodes,
+            &self.bmc_faults,
             &self.queue,
             &self.waiting,
             &self.jobs,

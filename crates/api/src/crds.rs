@@ -22,6 +22,7 @@ pub fn crds() -> [CustomResourceDefinition; 2] {
         schema(&mut jobs, name).pattern = Some(NAME_PATTERN.into());
     }
     bound_selector(&mut jobs, "spec.map.splits.[].nodeSelector");
+    schema(&mut profiles, "spec.powerOff.control.credentialsSecret").pattern = Some(NAME_PATTERN.into());
     bound_selector(&mut profiles, "spec.nodeSelector");
     [with_rules(jobs, job_rules()), with_rules(profiles, profile_rules())]
 }

@@ -41,7 +41,8 @@ pub const MAX_BACKOFF_LIMIT: u32 = 100;
 )]
 #[serde(rename_all = "camelCase")]
 pub struct EnergyJobSpec {
-    /// When the job must have ended: a duration from its creation, such as 2h, or an RFC 3339 time.
+    /// When the job must have ended: a duration from its creation, such as 2h or 1d, the next time of day such as
+    /// 06:00 Europe/Berlin (UTC if no zone is named), or an RFC 3339 time.
     /// Only tasks with a deadline and an estimatedDuration are held for cheaper room. A late job runs on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Deadline>,

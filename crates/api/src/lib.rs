@@ -8,22 +8,26 @@ mod index_set;
 mod job;
 mod job_status;
 pub mod names;
+mod power_control;
 mod profile;
 mod profile_status;
 mod rules;
 mod template;
 mod time;
+mod timing;
 
 pub use crds::{crd_yaml, crds};
 pub use decode::noting_unknown;
 pub use index_set::IndexSet;
 pub use job::*;
 pub use job_status::*;
+pub use power_control::*;
 pub use profile::*;
 pub use profile_status::*;
 pub use rules::VALUES_RULE;
 pub use template::PodTemplate;
 pub use time::{Deadline, Duration};
+pub use timing::Timing;
 
 /// What is wrong with an object, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

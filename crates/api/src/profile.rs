@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Duration, NodeProfileStatus};
+use super::{Duration, NodeProfileStatus, PowerControl};
 
 /// One for each whole percent.
 pub const MAX_CURVE_POINTS: usize = 101;
@@ -49,7 +49,7 @@ pub struct NodeProfileSpec {
     #[serde(default = "reference_speed")]
     #[schemars(range(min = MIN_SPEED, max = MAX_SPEED))]
     pub speed: f64,
-    /// Set this only where something, such as an autoscaler, really turns empty nodes off.
+    /// Set this where empty nodes go off: by wattplan, if it has control, or else by something such as an autoscaler.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub power_off: Option<PowerOff>,
     /// When a node counts as overloaded.
@@ -72,21 +72,24 @@ pub struct PowerPoint {
     pub watts: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PowerOff {
     /// How long a node stays on once it is empty.
     pub after_idle: Duration,
-    /// How long it takes to come back.
+    /// How long it takes to come back. With control, this is a first guess, and each node's real time is learned.
     pub boot_time: Duration,
     /// What it draws while off.
     #[schemars(range(min = 0, max = MAX_WATTS))]
     pub watts: f64,
+    /// Has wattplan switch the nodes itself, through their BMCs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub control: Option<PowerControl>,
 }
 
 impl Default for PowerOff {
     fn default() -> Self {
-        Self { after_idle: Duration::from_secs(600), boot_time: Duration::from_secs(120), watts: 0.0 }
+        Self { after_idle: Duration::from_secs(600), boot_time: Duration::from_secs(120), watts: 0.0, control: None }
     }
 }
 

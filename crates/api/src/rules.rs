@@ -25,6 +25,8 @@ const NO_NODE_NAME: &str = "is not allowed, since wattplan chooses the node: use
 const NEVER_RESTART: &str = "must be Never, since wattplan retries a task in a new pod";
 const FLOOR_UNDER_CEILING: &str = "must not be above cpuPercent";
 const OFF_UNDER_IDLE: &str = "must not be above the watts of powerCurve at 0 percent";
+const SOME_ADDRESS: &str = "must have address or addresses";
+const NEEDS_SECRET: &str = "must be set for Redfish and IPMI";
 const FROZEN: &str = "may change only while the job is suspended and has never started";
 
 /// A CEL rule on the schema at `path`, in which `[]` steps into a list. Its refusal names `field` within that.
@@ -168,6 +170,18 @@ pub(super) fn profile_rules() -> Vec<Rule> {
             OFF_UNDER_IDLE,
         ),
         rule(
+            "spec.powerOff.control",
+            None,
+            "has(self.address) && self.address != '' || has(self.addresses) && size(self.addresses) > 0",
+            SOME_ADDRESS,
+        ),
+        rule(
+            "spec.powerOff.control",
+            Some(".credentialsSecret"),
+            "self.driver == 'Metal3' || has(self.credentialsSecret)",
+            NEEDS_SECRET,
+        ),
+        rule(
             "spec.overload",
             Some(".minCpuPercent"),
             "!has(self.minCpuPercent) || self.minCpuPercent <= self.cpuPercent",
@@ -182,7 +196,7 @@ impl NodeProfile {
     pub fn validate(&self) -> Result<(), Invalid> {
         const PERCENT: RangeInclusive<f64> = 1.0..=100.0;
         own_name(&self.metadata, MAX_NAME)?;
-        let NodeProfileSpec { ref node_selector, ref power_curve, optimal_cpu_percent, speed, power_off, overload } =
+        let NodeProfileSpec { ref node_selector, ref power_curve, optimal_cpu_percent, speed, ref power_off, overload } =
             self.spec;
         valid_selector("spec.nodeSelector", node_selector)?;
         sized("spec.powerCurve", power_curve.as_ref().map(Vec::len), 2..=MAX_CURVE_POINTS, "points")?;
@@ -192,8 +206,10 @@ impl NodeProfile {
         }
         bounded("spec.optimalCpuPercent", optimal_cpu_percent, PERCENT)?;
         bounded("spec.speed", Some(speed), MIN_SPEED..=MAX_SPEED)?;
-        bounded("spec.powerOff.watts", power_off.map(|off| off.watts), 0.0..=MAX_WATTS)?;
-        let off_and_curve = power_off.zip(power_curve.as_ref());
+        bounded("spec.powerOff.watts", power_off.as_ref().map(|off| off.watts), 0.0..=MAX_WATTS)?;
+        let control = power_off.as_ref().and_then(|off| off.control.as_ref());
+        control.into_iter().try_for_each(valid_control).map_err(|fault| fault.within("spec.powerOff.control"))?;
+        let off_and_curve = power_off.as_ref().zip(power_curve.as_ref());
         require(
             "spec.powerOff.watts",
             off_and_curve.is_none_or(|(off, curve)| off.watts <= curve[0].watts),
@@ -205,6 +221,20 @@ impl NodeProfile {
         bounded("spec.overload.history.days", Some(overload.history.days), 1..=MAX_HISTORY_DAYS)?;
         bounded("spec.overload.history.percentile", Some(overload.history.percentile), PERCENT)
     }
+}
+
+fn valid_control(control: &PowerControl) -> Result<(), Invalid> {
+    require("address", !control.address.is_empty() || !control.addresses.is_empty(), SOME_ADDRESS)?;
+    sized("address", Some(control.address.len()), 0..=MAX_ADDRESS, "characters")?;
+    sized("addresses", Some(control.addresses.len()), 0..=MAX_ADDRESSES, "entries")?;
+    require(
+        "credentialsSecret",
+        control.driver == Driver::Metal3 || control.credentials_secret.is_some(),
+        NEEDS_SECRET,
+    )?;
+    control.credentials_secret.iter().try_for_each(|name| valid_name("credentialsSecret", name, MAX_NAME))?;
+    bounded("cipherSuite", control.cipher_suite, 1..=MAX_CIPHER_SUITE)?;
+    bounded("maxCyclesPerDay", Some(control.max_cycles_per_day), 0..=MAX_CYCLES_PER_DAY)
 }
 
 fn selector_rule(path: &str) -> Rule {

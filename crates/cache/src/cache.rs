@@ -1,17 +1,18 @@
 //! The cluster as its objects show it, reduced to small structs.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use kube::core::DeserializeGuard;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use wattplan_api::{EnergyJob, NodeProfile};
 use wattplan_model::{DisruptionBudget, Labels, Name, PendingPod, PodSet, Quota, Time, Workload};
 use wattplan_planner::Snapshot;
 
+use crate::batches::Batches;
 use crate::convert::{self, Catalog, TaskPod};
 use crate::pods::Pods;
-use crate::{Key, MoveTarget, Nodes, Reservations, Samples, Scope, put};
+use crate::{BatchKey, Key, MoveTarget, Nodes, Reservations, Samples, Scope, put};
 
 #[derive(Default)]
 pub struct Cache {
@@ -21,6 +22,7 @@ pub struct Cache {
     pub profiles: BTreeMap<Name, DeserializeGuard<NodeProfile>>,
     pub(crate) context: PodContext,
     pub(crate) pods: Pods,
+    pub(crate) batches: Batches,
     pub(crate) reservations: Reservations,
     /// By the owner of the pod that is being moved.
     pub(crate) move_targets: FxHashMap<Name, MoveTarget>,
@@ -49,6 +51,8 @@ pub struct Changes {
     /// The latest of each job that has changed. `None` is one that is gone.
     pub jobs: FxHashMap<Key, Option<DeserializeGuard<EnergyJob>>>,
     pub task_pods: Vec<Arc<TaskPod>>,
+    /// The Jobs and lone pods that have changed or gone.
+    pub batches: FxHashSet<BatchKey>,
     /// How nodes have fared with opted-in pods that are no tasks.
     pub node_reports: Vec<(Name, NodeReport)>,
 }
@@ -68,16 +72,19 @@ pub enum NodeReport {
 impl PodContext {
     /// The workload and the set whose task a pod runs.
     pub fn set_of(&self, pod: &convert::Pod) -> Option<(&Workload, &PodSet)> {
-        let task = pod.task.as_ref()?;
-        let workload = self.workloads.get(&task.job)?;
-        Some((workload, workload.pod_sets.get(task.stage as usize)?))
+        let task = pod.task.as_ref().map(|task| (&task.job, task.stage as usize));
+        let (id, set) = task.or(pod.batch.as_ref().map(|id| (id, 0)))?;
+        let workload = self.workloads.get(id)?;
+        Some((workload, workload.pod_sets.get(set)?))
     }
 
     /// A pod as work that waits.
     pub fn pending(&self, pod: &convert::Pod, now: Time) -> PendingPod {
         let pending = pod.pending(&self.catalog, now);
         let Some((workload, set)) = self.set_of(pod) else { return pending };
-        PendingPod { load: set.load, task: Some(set.estimate.clone()), deadline: workload.deadline, ..pending }
+        // A Job's template does not show what admission adds to its pods.
+        let load = if pod.task.is_some() { set.load } else { pending.load };
+        PendingPod { load, task: Some(set.estimate.clone()), deadline: workload.deadline, ..pending }
     }
 }
 
@@ -94,6 +101,11 @@ impl Cache {
         &self.context.catalog
     }
 
+    /// Any change to the catalog makes this differ.
+    pub fn catalog_version(&self) -> Weak<Catalog> {
+        Arc::downgrade(&self.context.catalog)
+    }
+
     pub fn namespaces(&self) -> &FxHashMap<Name, Labels> {
         &self.context.namespaces
     }
@@ -108,19 +120,21 @@ impl Cache {
     ) {
         put(Arc::make_mut(&mut self.context.workloads), uid.clone(), workload);
         pods.into_iter().for_each(|pod| self.refresh(pod, now));
+        self.pods.of_batch(uid).iter().for_each(|pod| self.refresh(pod, now));
         self.changes.affect_plan = true;
     }
 
     /// The cluster, with its pending pods and what is left of its workloads.
     pub fn snapshot(&self, now: Time, workloads: Vec<Workload>) -> Snapshot {
-        let pending = self.pods.unplaced().filter(|pod| pod.task.is_none());
+        let pending = self.pods.unplaced().filter(|pod| pod.task.is_none() && !self.has_room_kept(pod));
         let mut pods: Vec<_> = pending.map(|pod| self.context.pending(pod, now)).collect();
         pods.sort_by(|a, b| {
             a.created
                 .total_cmp(&b.created)
                 .then_with(|| (&a.spec.namespace, &a.name).cmp(&(&b.spec.namespace, &b.name)))
         });
-        let mut snapshot = Snapshot { pods, workloads, ..self.snapshot_of_nodes(now) };
+        let unschedulable = self.pods.turned_away().map(|pod| self.context.pending(pod, now)).collect();
+        let mut snapshot = Snapshot { pods, unschedulable, workloads, ..self.snapshot_of_nodes(now) };
         self.drop_outranked_nominations(&mut snapshot);
         snapshot
     }

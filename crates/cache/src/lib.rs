@@ -3,12 +3,14 @@
 //! The operator's watches and the files of `plan`, `explain` and `simulate` all [`Store`] their objects in a
 //! [`Cache`], so they cannot disagree about one cluster. [`convert`] reads one object at a time.
 
+mod batches;
 mod cache;
 pub mod convert;
 mod key;
 mod moves;
 mod nodes;
 mod pods;
+mod power;
 mod reservations;
 mod samples;
 mod store;
@@ -20,10 +22,12 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
+pub use self::batches::BatchKey;
 pub use self::cache::{Cache, Changes, NodeReport};
 pub use self::key::{Key, Scope};
 pub use self::moves::MoveTarget;
 pub use self::nodes::{Nodes, Version};
+pub use self::power::{Machine, tainted_state};
 pub use self::reservations::{Reservation, Reservations};
 pub use self::samples::Samples;
 pub use self::store::Store;

@@ -28,10 +28,7 @@ impl MoveTarget {
 
     /// The same room, for the replacement.
     pub fn reservation_for(&self, pod: &convert::Pod, now: Time) -> Reservation {
-        let load = self.reservation.resident.load.max(pod.spec.load());
-        let resident =
-            Resident { name: pod.name.clone(), spec: pod.spec.clone(), load, ..self.reservation.resident.clone() };
-        Reservation { resident, uid: Some(pod.uid.clone()), at: now, ..self.reservation.clone() }
+        self.reservation.passed_to(pod, now)
     }
 }
 

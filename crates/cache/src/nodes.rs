@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::NodeStatus;
+use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::storage::v1::CSINode;
 use rustc_hash::FxHashMap;
 use wattplan_forecast::{Alarm, Sample, UsageTracker};
 use wattplan_model::{
-    Estimate, Joules, Labels, Load, Meter, Millicores, Name, Node, NodeId, PendingPod, Resident, Residents, Role,
-    Seconds, Time, Usage, Watts,
+    Estimate, Joules, Labels, Load, Meter, Millicores, Name, Node, NodeId, PendingPod, Power, Resident, Residents,
+    Role, Seconds, Time, Usage, Watts,
 };
 use wattplan_planner::{Objective, Offer};
 
-use crate::Key;
 use crate::convert::Profiles;
+use crate::{Key, Machine};
 
 /// Counts changes to the nodes and their residents.
 pub type Version = u64;
@@ -42,7 +42,7 @@ struct NodeRecord {
     declared_features: Vec<String>,
     /// The last change that could make a planned pod a worse fit.
     tightened: Version,
-    unready_since: Option<Time>,
+    machine: Machine,
     /// kube-scheduler has offered it to some pod since it last changed, so no setting of kube-scheduler's bars it.
     offered: bool,
     /// What a millicore of a task has been billed for.
@@ -114,6 +114,17 @@ impl Nodes {
         self.attach_limits.get(node).map_or(usize::MAX, of_driver)
     }
 
+    pub fn machine(&self, name: &str) -> Option<&Machine> {
+        Some(&self.records[self.id(name)?].machine)
+    }
+
+    /// Says whether that changed anything.
+    pub fn set_power(&mut self, name: &str, power: Power, empty_since: Option<Time>, now: Time) -> bool {
+        let changed =
+            self.id(name).filter(|&id| (self.nodes[id].power, self.nodes[id].empty_since) != (power, empty_since));
+        changed.map(|id| self.edit(id, now)).map(|node| (node.power, node.empty_since) = (power, empty_since)).is_some()
+    }
+
     /// Has work keep away from a node until then.
     pub fn set_avoided(&mut self, name: &str, until: Option<Time>, now: Time) {
         if let Some(id) = self.id(name) {
@@ -175,16 +186,15 @@ impl Nodes {
 
     /// The nodes that hold tasks and are unready or gone, and since when.
     pub fn down(&self) -> FxHashMap<Name, Time> {
-        let unready = self.nodes.iter().zip(&self.records);
-        let unready = unready.filter_map(|(node, record)| Some((&node.name, record.unready_since?, &node.residents)));
+        let unready = self.nodes.iter().filter_map(|node| Some((&node.name, node.unready_since?, &node.residents)));
         let gone = self.on_unknown_nodes.iter().map(|(name, (since, residents))| (name, *since, residents));
         let down = unready.chain(gone).filter(|(.., residents)| residents.has_tasks());
         down.map(|(name, since, _)| (name.clone(), since)).collect()
     }
 
     /// Adds or updates a node, and says whether that changed anything.
-    pub(crate) fn put(&mut self, node: Node, status: Option<&NodeStatus>, now: Time) -> bool {
-        let name = node.name.clone();
+    pub(crate) fn put(&mut self, node: Node, object: &core::Node, now: Time) -> bool {
+        let (name, status) = (node.name.clone(), object.status.as_ref());
         let changed = self.update(node, now);
         let record = &mut self.records[self.ids[&name]];
         record.addresses =
@@ -192,6 +202,7 @@ impl Nodes {
         let features = status.and_then(|status| status.declared_features.clone()).unwrap_or_default();
         self.some_declare_features |= !features.is_empty();
         record.declared_features = features;
+        record.machine = Machine::of(object);
         changed
     }
 
@@ -212,9 +223,9 @@ impl Nodes {
                 self.nodes.len() - 1
             }
         };
-        let record = &mut self.records[id];
-        record.offered = false;
-        record.unready_since = (!self.nodes[id].ready).then(|| record.unready_since.unwrap_or(now));
+        self.records[id].offered = false;
+        let node = self.edit(id, now);
+        node.unready_since = (!node.ready).then(|| node.unready_since.unwrap_or(now));
         self.apply_profile(id, now);
         true
     }
@@ -222,12 +233,13 @@ impl Nodes {
     /// Says whether there was such a node.
     pub(crate) fn remove(&mut self, name: &str, now: Time) -> bool {
         let Some(id) = Arc::make_mut(&mut self.ids).remove(name) else { return false };
-        let (node, record) = (Arc::unwrap_or_clone(self.nodes.swap_remove(id)), self.records.swap_remove(id));
+        let node = Arc::unwrap_or_clone(self.nodes.swap_remove(id));
+        self.records.swap_remove(id);
         if let Some(moved) = self.nodes.get(id) {
             Arc::make_mut(&mut self.ids).insert(moved.name.clone(), id);
         }
         if node.residents.iter().len() > 0 {
-            self.on_unknown_nodes.insert(node.name, (record.unready_since.unwrap_or(now), node.residents));
+            self.on_unknown_nodes.insert(node.name, (node.unready_since.unwrap_or(now), node.residents));
         }
         self.version += 1;
         self.reshaped = self.version;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use wattplan_model::{Joules, Millicores, Name, Node, Progress, Resident, Seconds, Task, Time};
 
-use crate::convert::{self, TaskPod};
+use crate::convert::{self, BatchKind, TaskPod};
 use crate::nodes::Reading;
 use crate::{Cache, Key, NodeReport, Reservation};
 
@@ -26,6 +26,10 @@ pub(crate) struct Pods {
     unplanned: FxHashSet<Key>,
     /// The unbound pods that plans leave out, since they are nominated or have lapsed.
     parked: FxHashSet<Key>,
+    /// The pods of any scheduler that have been turned away, and have no room reserved.
+    turned_away: FxHashSet<Key>,
+    /// By the ID of a Job or a lone pod.
+    by_batch: FxHashMap<Name, FxHashSet<Key>>,
     /// The load of the pods that kube-scheduler has yet to try, and that hold no room.
     pub backlog: Millicores,
 }
@@ -54,6 +58,26 @@ impl Pods {
 
     pub fn parked(&self) -> impl Iterator<Item = &convert::Pod> {
         self.parked.iter().map(|key| &self.known[key].pod)
+    }
+
+    pub fn turned_away(&self) -> impl Iterator<Item = &convert::Pod> {
+        self.turned_away.iter().map(|key| &self.known[key].pod)
+    }
+
+    pub fn of_batch(&self, id: &Name) -> Vec<Key> {
+        self.by_batch.get(id).into_iter().flatten().cloned().collect()
+    }
+
+    fn index_batch(&mut self, key: &Key, before: Option<Name>) {
+        let after = self.get(key).and_then(|pod| pod.batch.clone());
+        if let Some(id) = before.filter(|before| Some(before) != after.as_ref())
+            && self.by_batch.get_mut(&id).is_some_and(|pods| pods.remove(key) && pods.is_empty())
+        {
+            self.by_batch.remove(&id);
+        }
+        if let Some(id) = after {
+            self.by_batch.entry(id).or_default().insert(key.clone());
+        }
     }
 
     pub fn unplanned(&self) -> usize {
@@ -106,6 +130,14 @@ impl Cache {
         let is_another = |known: &Known| known.pod.uid != *uid || owner(known.task.as_deref()) != owner(task.as_ref());
         if self.pods.known.get(key).is_some_and(is_another) {
             self.remove_pod(key, now);
+        }
+        if let Some((pod, node)) = pod
+            .as_ref()
+            .filter(|pod| pod.succeeded && pod.batch.is_some())
+            .and_then(|pod| Some((pod, pod.node.as_ref()?)))
+        {
+            let job = pod.batch_job.clone().map(|name| (BatchKind::Job, Key { name, ..key.clone() }));
+            self.note_batch_node(&job.unwrap_or((BatchKind::Pod, key.clone())), node);
         }
         if let Some((task, pod)) = task.as_mut().zip(pod.as_ref()) {
             (task.spec, task.is_simple, task.running_since) =
@@ -184,6 +216,7 @@ impl Cache {
     /// Releases the room of pods that kube-scheduler has turned away, or that the watch never showed.
     /// A pod that is only far back in kube-scheduler's queue keeps its room. Returns how many lost theirs.
     pub fn expire_reservations(&mut self, now: Time) -> usize {
+        self.expire_rooms(now);
         let is_void = |key: &Key, reservation: &Reservation| {
             let age = now - reservation.at;
             let Some(uid) = reservation.uid.as_ref().filter(|_| age > RESERVATION_LIFE) else { return false };
@@ -208,7 +241,8 @@ impl Cache {
     /// What a pod means to the node that it is on.
     pub(crate) fn resident(&self, pod: &convert::Pod, node: &str, now: Time) -> Resident {
         let mut resident = pod.resident(self.expected_end(pod, node, now));
-        resident.load = self.context.set_of(pod).map_or(resident.load, |(_, set)| set.load);
+        resident.load =
+            self.context.set_of(pod).filter(|_| pod.task.is_some()).map_or(resident.load, |(_, set)| set.load);
         resident.measure(self.pod_sample(&pod.key(), node, now));
         resident
     }
@@ -239,15 +273,17 @@ impl Cache {
 
     /// Changes what is known of one pod or reserved for it, and keeps the nodes and the waiting pods in step.
     fn change(&mut self, key: &Key, now: Time, change: impl FnOnce(&mut Self)) {
-        let from = self.node_of(key).cloned();
+        let (from, batch) = (self.node_of(key).cloned(), self.pod(key).and_then(|pod| pod.batch.clone()));
         self.pods.backlog -= self.part_in_backlog(key);
         change(self);
+        self.pods.index_batch(key, batch);
         self.pods.backlog += self.part_in_backlog(key);
         let to = self.node_of(key).map(|node| match self.reservations.get(key) {
             Some(reservation) => (node.clone(), reservation.resident.clone()),
             None => (node.clone(), self.resident(&self.pods.known[key].pod, node, now)),
         });
-        let Pods { known, unplaced, unplanned, parked, .. } = &mut self.pods;
+        let has_room_kept = self.pod(key).is_some_and(|pod| self.has_room_kept(pod));
+        let Pods { known, unplaced, unplanned, parked, turned_away, .. } = &mut self.pods;
         let unbound = known.get(key).filter(|known| known.pod.node.is_none());
         if unbound.is_some_and(|known| known.lapsed || known.pod.nominated.is_some()) {
             parked.insert(key.clone());
@@ -256,13 +292,19 @@ impl Cache {
         }
         if to.is_none() && unbound.is_some_and(|known| known.pod.is_pending() && !known.lapsed) {
             if unplaced.insert(key.clone()) {
-                unplanned.extend(unbound.filter(|known| known.pod.task.is_none()).map(|_| key.clone()));
+                unplanned
+                    .extend(unbound.filter(|known| known.pod.task.is_none() && !has_room_kept).map(|_| key.clone()));
                 self.changes.affect_plan = true;
             }
         } else if unplaced.remove(key) {
             unplanned.remove(key);
             self.changes.affect_plan = true;
         }
+        let is_stuck = to.is_none()
+            && !unplaced.contains(key)
+            && unbound.is_some_and(|it| it.pod.turned_away && !it.pod.terminating && !it.pod.daemon);
+        let is_news = if is_stuck { turned_away.insert(key.clone()) } else { turned_away.remove(key) };
+        self.changes.affect_plan |= is_news && self.nodes.profiles().iter().any(|profile| profile.control().is_some());
         self.changes.affect_plan |= self.nodes.move_resident(key, from.as_ref(), to, now);
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use wattplan_model::{Name, Node, PendingPod, PodSpec, Resident, Role, Time};
 
-use crate::Key;
+use crate::{Key, convert};
 
 #[derive(Clone, Debug)]
 pub struct Reservation {
@@ -28,6 +28,13 @@ impl Reservation {
         let resident = Resident::new(pod.name.clone(), pod.spec.clone(), task.unwrap_or(Role::Service));
         let resident = Resident { load: pod.load, ..resident };
         Self { node: node.name.clone(), resident, reason: Some(reason), uid, at: now, told: false }
+    }
+
+    /// The same room, for the pod that it was kept for.
+    pub fn passed_to(&self, pod: &convert::Pod, now: Time) -> Self {
+        let load = self.resident.load.max(pod.spec.load());
+        let resident = Resident { name: pod.name.clone(), spec: pod.spec.clone(), load, ..self.resident.clone() };
+        Self { resident, uid: Some(pod.uid.clone()), at: now, ..self.clone() }
     }
 
     /// The same pod's room on `node`, as kube-scheduler's answer.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::{
     LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, ResourceQuota,
 };
@@ -15,7 +15,7 @@ use kube::core::DeserializeGuard;
 use wattplan_api::{EnergyJob, Invalid, NodeProfile};
 use wattplan_model::Time;
 
-use crate::convert::{self, Catalog, TaskPod};
+use crate::convert::{self, Batch, BatchKind, Catalog, CronSchedule, TaskPod};
 use crate::{Cache, Key, put};
 
 /// A kind that planning uses.
@@ -26,6 +26,7 @@ pub trait Store: Sized {
 
 impl Store for Pod {
     fn store(cache: &mut Cache, key: &Key, pod: Option<&Self>, now: Time) -> Result<(), Invalid> {
+        cache.put_batch((BatchKind::Pod, key.clone()), pod.and_then(|pod| Batch::of_pod(pod, cache.catalog())));
         let Some(pod) = pod else {
             cache.remove_pod(key, now);
             return Ok(());
@@ -41,7 +42,7 @@ impl Store for Node {
     fn store(cache: &mut Cache, key: &Key, node: Option<&Self>, now: Time) -> Result<(), Invalid> {
         let converted = node.map(|node| convert::node(node, cache.nodes.profiles())).transpose();
         cache.changes.affect_plan |= match node.zip(converted.clone().ok().flatten()) {
-            Some((object, node)) => cache.nodes.put(node, object.status.as_ref(), now),
+            Some((object, node)) => cache.nodes.put(node, object, now),
             None => cache.nodes.remove(&key.name, now),
         };
         converted.map(drop)
@@ -76,6 +77,15 @@ impl Store for DeserializeGuard<NodeProfile> {
     }
 }
 
+impl Store for CronJob {
+    fn store(cache: &mut Cache, key: &Key, cron_job: Option<&Self>, _: Time) -> Result<(), Invalid> {
+        let schedule = cron_job.map(CronSchedule::of).transpose();
+        put(&mut cache.batches.cron_jobs, key.clone(), schedule.clone().ok().flatten());
+        cache.touch_batches(|batch| batch.cron_job.as_ref() == Some(&key.name) && batch.key.namespace == key.namespace);
+        schedule.map(drop)
+    }
+}
+
 impl Store for PersistentVolume {
     fn store(cache: &mut Cache, key: &Key, volume: Option<&Self>, _: Time) -> Result<(), Invalid> {
         cache.claims_change().set_volume(&key.name, volume)
@@ -104,6 +114,7 @@ store! {
         put(&mut cache.disruption_budgets, key.clone(), budget.map(convert::disruption_budget))
     };
     Namespace: |cache, key, namespace| {
+        cache.touch_batches(|batch| batch.key.namespace == key.name);
         let labels = namespace.map(|namespace| convert::labels(&namespace.metadata));
         put(Arc::make_mut(&mut cache.context.namespaces), key.name.clone(), labels)
     };
@@ -112,6 +123,7 @@ store! {
         cache.changes.affect_plan = true
     };
     Job: |cache, key, job| {
+        cache.put_batch((BatchKind::Job, key.clone()), job.and_then(|job| Batch::of_job(job, cache.catalog())));
         let is_tolerant = job.is_some_and(convert::tolerates_eviction);
         if cache.catalog().is_tolerant(&key.namespace, &key.name) != is_tolerant {
             Arc::make_mut(&mut cache.context.catalog).set_tolerant(key, is_tolerant);
@@ -120,6 +132,14 @@ store! {
 }
 
 impl Cache {
+    /// Has the deadlines of some unfinished work read again.
+    fn touch_batches(&mut self, is_affected: impl Fn(&Batch) -> bool) {
+        let keys = Vec::from_iter(
+            self.batches().filter(|(_, batch)| !batch.has_ended() && is_affected(batch)).map(|(key, _)| key.clone()),
+        );
+        self.changes.batches.extend(keys);
+    }
+
     fn claims_change(&mut self) -> &mut Catalog {
         (self.changes.claims, self.changes.affect_plan) = (true, true);
         Arc::make_mut(&mut self.context.catalog)

@@ -18,6 +18,8 @@ pub struct View {
     pub version: Version,
     pub reservations: Reservations,
     pub move_targets: FxHashMap<Name, MoveTarget>,
+    /// By the ID of a Job or a lone pod that has been released, the names under which room is held for its pods.
+    pub rooms: FxHashMap<Name, (Arc<[Key]>, Time)>,
     /// The pods that plans leave out, by UID, each with the node that it is nominated for.
     pub parked: FxHashMap<Name, Option<Name>>,
     /// The load of the pods that kube-scheduler has yet to try, and that hold no room.
@@ -92,6 +94,7 @@ impl Cache {
             version: self.nodes.version(),
             reservations: self.reservations.clone(),
             move_targets: self.move_targets.clone(),
+            rooms: self.batches.rooms.clone(),
             parked: self.pods.parked().map(|pod| (pod.uid.clone(), pod.heading().cloned())).collect(),
             backlog: self.pods.backlog,
             unplanned: self.pods.unplanned(),

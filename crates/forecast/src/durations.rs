@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use wattplan_model::{Learned, Millicores, Name, Seconds};
+use wattplan_model::{Estimate, Learned, Millicores, Name, Seconds};
 
 /// A habit that shows in one workload of ten is missing from this many in fewer than one case of 30,000.
 const RUNS_PER_KIND: usize = 100;
@@ -18,6 +18,8 @@ const MOST_RECORDS: usize = 20_000;
 /// The likely duration follows this many runs: enough to outvote two odd ones, few enough to follow a change.
 const RECENT_RUNS: usize = 5;
 
+/// With no stated estimate, nothing is held until this many runs have ended.
+const LEAST_RUNS: usize = 3;
 /// The margin while there is too little history to tell.
 const FIRST_MARGIN: f64 = 2.0;
 /// The margin over the worst that a long history has seen.
@@ -127,6 +129,18 @@ impl Durations {
             average.add(used.max(0) as f64);
             kind.cpu = Some((request, average));
         });
+    }
+
+    /// Whether any of the set's tasks has been recorded.
+    pub fn has_recorded(&self, set: SetKey) -> bool {
+        self.kinds.get(set.kind).is_some_and(|kind| kind.own(set).is_some())
+    }
+
+    /// The estimate of a set that need state none. Once enough runs have ended, what they took counts as stated.
+    pub fn estimate(&self, set: SetKey) -> Estimate {
+        let learned = self.learned(set);
+        let is_proven = self.kinds.get(set.kind).is_some_and(|kind| kind.others(set).count() >= LEAST_RUNS);
+        Estimate { stated: set.stated.or(learned.as_ref().filter(|_| is_proven).map(|it| it.expected)), learned }
     }
 
     /// What to expect of the set's remaining tasks, if anything like them has finished.

@@ -1,11 +1,13 @@
 //! What history says of the future. Everything here is bounded in size, and a driver may store it between runs.
 
+mod daily;
 mod demand;
 mod durations;
 mod power;
 mod thresholds;
 mod usage;
 
+pub use daily::DailyDemand;
 pub use demand::Demand;
 pub use durations::{Durations, Finished, SetKey};
 pub use power::{Fit, PowerSamples};

@@ -1,6 +1,6 @@
 //! Turns power into energy, for the operator and for a replay.
 
-use crate::{Joules, Millicores, Node, Role, Time, Watts};
+use crate::{Joules, Millicores, Node, PowerState, Role, Time, Watts};
 
 /// The integral over time of a power that changes in steps.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -29,9 +29,13 @@ impl Meter {
 }
 
 impl Node {
-    /// Whether it is known to be off: it is meant to switch off when empty, is empty, and has stopped reporting.
+    /// Whether it is known to be off: we have seen it go off, or else it is meant to when empty, is empty, and has
+    /// stopped reporting.
     pub fn is_down(&self) -> bool {
-        !self.ready && self.is_empty() && self.profile.power_off().is_some()
+        match self.profile.control {
+            Some(_) => matches!(self.power.state, PowerState::Off { .. }),
+            None => !self.ready && self.is_empty() && self.profile.power_off().is_some(),
+        }
     }
 
     /// Modelled power as the node stands now. An empty node that still reports is on.

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::{Labels, Load, Millicores, Name, Profile, Residents, Resources, Time, Watts};
+use crate::{Labels, Load, Millicores, Name, Power, Profile, Residents, Resources, Time, Watts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TaintEffect {
@@ -50,6 +50,8 @@ pub struct Node {
     pub booting_until: Option<Time>,
     /// It has rejected or failed pods, so work keeps away from it until then.
     pub avoided_until: Option<Time>,
+    pub unready_since: Option<Time>,
+    pub power: Power,
 }
 
 impl Node {
@@ -74,6 +76,8 @@ impl Node {
             empty_since: None,
             booting_until: None,
             avoided_until: None,
+            unready_since: None,
+            power: Power::default(),
         }
     }
 
@@ -120,9 +124,9 @@ impl Node {
         self.residents.are_all_daemons()
     }
 
-    /// Has been empty for long enough to be switched off.
+    /// Has been empty for long enough that something else has switched it off.
     pub fn is_off(&self, now: Time) -> bool {
-        let since = self.empty_since.filter(|_| self.is_empty());
+        let since = self.empty_since.filter(|_| self.is_empty() && self.profile.control.is_none());
         self.profile.power_off().zip(since).is_some_and(|(off, since)| now - since > off.after_idle)
     }
 
@@ -136,6 +140,6 @@ impl Node {
 
     /// Modelled power, once the node has settled with the pods that it holds.
     pub fn watts(&self) -> Watts {
-        self.profile.settled_watts(self.load(), !self.is_empty())
+        self.profile.settled_watts(self.load(), !self.is_empty() || !self.goes_off_when_empty())
     }
 }

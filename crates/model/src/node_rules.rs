@@ -53,7 +53,7 @@ impl Node {
 }
 
 impl NodeRules {
-    fn tolerates(&self, taint: &Taint) -> bool {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     }
 

@@ -1,6 +1,6 @@
-use crate::{Load, Millicores, Name, PowerCurve, Seconds, Watts};
+use crate::{Control, Load, Millicores, Name, PowerCurve, Seconds, Watts};
 
-/// How something outside wattplan switches an empty node off.
+/// How an empty node switches off.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PowerOff {
     pub after_idle: Seconds,
@@ -19,6 +19,8 @@ pub struct Profile {
     pub optimal: Option<Load>,
     /// Work per core-second, against the reference.
     pub speed: f64,
+    /// Set if it is wattplan that switches the nodes.
+    pub control: Option<Control>,
     curve: PowerCurve,
     hull: PowerCurve,
     most_efficient: Load,
@@ -34,7 +36,17 @@ impl Profile {
     pub fn new(curve: PowerCurve, power_off: Option<PowerOff>) -> Self {
         let hull = curve.hull(power_off.map_or(curve.idle(), |off| off.watts));
         let most_efficient = curve.most_efficient_load();
-        Self { name: None, estimated: false, optimal: None, speed: 1.0, curve, hull, most_efficient, power_off }
+        Self {
+            name: None,
+            estimated: false,
+            optimal: None,
+            speed: 1.0,
+            control: None,
+            curve,
+            hull,
+            most_efficient,
+            power_off,
+        }
     }
 
     /// For a node whose curve nobody has stated or measured.

@@ -27,6 +27,12 @@ pub enum Progress {
 }
 
 impl Workload {
+    /// `namespace/workload/set`, or `namespace/workload` for a set with no name.
+    pub fn set_name(&self, set: usize) -> String {
+        let set = &self.pod_sets[set].name;
+        format!("{}/{}{}{set}", self.namespace, self.name, if set.is_empty() { "" } else { "/" })
+    }
+
     /// An unfinished set that this one waits for.
     pub fn awaited_by(&self, set: usize) -> Option<&PodSet> {
         self.pod_sets[set].after.iter().map(|&earlier| &self.pod_sets[earlier]).find(|earlier| !earlier.is_done())
@@ -82,6 +88,7 @@ impl Locality {
 /// Alike tasks of one workload.
 #[derive(Clone, Debug)]
 pub struct PodSet {
+    /// Empty for the only set of a kind of workload that has no others.
     pub name: Name,
     /// The places, in its workload, of the sets that must be done before it starts.
     pub after: Vec<usize>,
@@ -94,6 +101,8 @@ pub struct PodSet {
     pub locality: Locality,
     /// Unset if something that the planner cannot see may keep its tasks from starting together later.
     pub holdable: bool,
+    /// Once any task starts, a controller that is not ours makes as many pods as the parallelism allows.
+    pub is_released_whole: bool,
     /// How many tasks it has in all.
     pub size: u32,
     /// The tasks that may be given a node.
@@ -117,6 +126,7 @@ impl PodSet {
             estimate,
             locality: Locality::Required,
             holdable: true,
+            is_released_whole: false,
             size,
             waiting,
             active: 0,

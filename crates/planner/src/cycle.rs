@@ -1,4 +1,4 @@
-//! One cycle: when work starts, where it runs, and what moves.
+//! One cycle: when work starts, where it runs, which nodes are on, and what moves.
 
 use wattplan_model::{NodeId, Seconds};
 
@@ -14,7 +14,7 @@ use crate::queue::{LowestFirst, QueueOrder, QueuedWork};
 use crate::schedule::Schedule;
 use crate::search::{Improver, Tuning};
 use crate::snapshot::{Memory, Snapshot, Work};
-use crate::{decisions, search};
+use crate::{decisions, power, search};
 
 /// After this many violations in one plan, all that follows the next is dropped unchecked.
 const MOST_VIOLATIONS: usize = 16;
@@ -30,9 +30,10 @@ pub fn cycle(snapshot: &Snapshot, policy: &Policy, seed: u64, stop: Stop) -> Pla
     if policy.objective == Objective::Makespan {
         placer = placer.in_turn(&queued);
     }
-    let mut plan =
-        Plan { search, memory: cycle.memory, ..decisions::write(snapshot, policy, &mut placer, &schedule, &queued) };
-    (plan.moves, plan.refused) = rebalance(snapshot, policy, &plan.placements, seed);
+    let mut plan = Plan { search, ..decisions::write(snapshot, policy, &mut placer, &schedule, &queued) };
+    plan.power = power::decide(snapshot, &plan, &mut cycle.memory.daily);
+    (plan.moves, plan.refused) = rebalance(snapshot, policy, &plan, seed);
+    plan.memory = cycle.memory;
     drop_violations(snapshot, policy, &mut plan);
     plan
 }
@@ -134,12 +135,13 @@ fn improvers(solver: Solver) -> &'static [(Solver, &'static dyn Improver)] {
     }
 }
 
-/// Drops each placement and move that breaks a rule, and has the next cycle come soon.
+/// Drops each placement, move and switch that breaks a rule, and has the next cycle come soon.
 fn drop_violations(snapshot: &Snapshot, policy: &Policy, plan: &mut Plan) {
     for dropped in 0.. {
         let Err(violation) = check(snapshot, policy, plan) else { return };
         match violation.place.checked_sub(plan.placements.len()) {
-            Some(place) => drop(plan.moves.remove(place)),
+            Some(place) if place < plan.moves.len() => drop(plan.moves.remove(place)),
+            Some(place) => plan.power[place - plan.moves.len()].switch = None,
             None if dropped < MOST_VIOLATIONS => drop(plan.placements.remove(violation.place)),
             None => plan.placements.truncate(violation.place),
         }

@@ -5,6 +5,7 @@ use std::fmt;
 use wattplan_model::{Load, Name, NodeId, Obstacle, Refusal, Resident, Time, Watts};
 
 use crate::policy::Solver;
+use crate::power_plan::{PowerDecision, PowerReason};
 use crate::snapshot::{Memory, Move, Snapshot, Work};
 
 #[derive(Clone, Debug, Default)]
@@ -17,6 +18,8 @@ pub struct Plan {
     pub moves: Vec<Move>,
     /// Those that stay, though their nodes would be better off without them.
     pub refused: Vec<Refused>,
+    /// One for each node that wattplan switches.
+    pub power: Vec<PowerDecision>,
     /// One for each of the snapshot's workloads.
     pub outlooks: Vec<Outlook>,
     pub search: SearchReport,
@@ -162,6 +165,25 @@ pub struct NodeOutcome {
 }
 
 impl Plan {
+    /// For each of the snapshot's workloads, its latest start, if it is held and none of it starts.
+    pub fn holds(&self) -> Vec<Option<Time>> {
+        let mut holds = vec![None; self.outlooks.len()];
+        for waiting in &self.waiting {
+            if let (&Wait::Held { until }, Some(&Work::Task { workload, .. })) = (&waiting.reason, waiting.work.first())
+            {
+                holds[workload] = Some(until);
+            }
+        }
+        for placement in &self.placements {
+            if let Work::Task { workload, .. } = placement.work
+                && let Some(hold) = holds.get_mut(workload)
+            {
+                *hold = None;
+            }
+        }
+        holds
+    }
+
     /// One outcome for each of the snapshot's nodes.
     pub fn outcomes(&self, snapshot: &Snapshot) -> Vec<NodeOutcome> {
         let mut added = vec![(0, 0); snapshot.nodes.len()];
@@ -172,7 +194,11 @@ impl Plan {
         }
         let outcomes = snapshot.nodes.iter().zip(added).map(|(node, (placed, cpu))| {
             let load = node.share(node.cpu_use() + cpu);
-            NodeOutcome { placed, load, watts: node.profile.settled_watts(load, placed > 0 || !node.is_empty()) }
+            NodeOutcome {
+                placed,
+                load,
+                watts: node.profile.settled_watts(load, placed > 0 || !node.is_empty() || !node.goes_off_when_empty()),
+            }
         });
         outcomes.collect()
     }
@@ -197,7 +223,7 @@ impl Refused {
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{work}: {fault}")]
 pub struct Violation {
-    /// Its place among the placements and then the moves.
+    /// Its place among the placements, then the moves, and then the power decisions.
     pub place: usize,
     pub work: String,
     pub fault: Fault,
@@ -223,4 +249,8 @@ pub enum Fault {
     Refused(Refusal),
     #[error("it would take {0} over its threshold")]
     Overloads(Name),
+    #[error("it is {0}")]
+    WrongPowerState(&'static str),
+    #[error("it must stay on: {0}")]
+    MustStayOn(PowerReason),
 }

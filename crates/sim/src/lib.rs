@@ -2,6 +2,7 @@
 //!
 //! [`replay`] turns a [`Scenario`] into a [`Schedule`], which [`power_spans`] and [`Summary`] then measure.
 
+mod autoscaler;
 mod history;
 mod power;
 mod replay;
@@ -12,9 +13,10 @@ mod summary;
 pub mod swf;
 mod world;
 
+pub use autoscaler::Autoscaler;
 pub use power::{Span, power_spans};
 pub use replay::{Scheduler, Stuck, replay};
 pub use rule::Rule;
-pub use scenario::{Scenario, ScenarioError, Submission, midnight_before};
-pub use schedule::{Schedule, Stay, TaskRecord};
+pub use scenario::{Scenario, ScenarioError, Service, Submission, midnight_before};
+pub use schedule::{Schedule, Sleep, Stay, TaskRecord};
 pub use summary::Summary;

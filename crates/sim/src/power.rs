@@ -20,23 +20,29 @@ impl Span {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Change {
     at: Time,
     pods: i64,
     cpu: Millicores,
+    /// The scheduler switches the node off, or on.
+    switches: bool,
 }
 
 /// For each node, spans that cover the time from 0 to the schedule's horizon.
 pub fn power_spans(scenario: &Scenario, schedule: &Schedule) -> Vec<Vec<Span>> {
     let (nodes, horizon) = (&scenario.cluster().nodes, schedule.horizon(scenario));
-    let mut changes = vec![vec![Change { at: horizon, pods: 0, cpu: 0 }]; nodes.len()];
-    for stay in schedule.runs.iter().map(|run| &run.stay).chain(&schedule.services) {
+    let mut changes = vec![vec![Change { at: horizon, pods: 0, cpu: 0, switches: false }]; nodes.len()];
+    for stay in schedule.stays() {
         changes[stay.node].extend([
-            Change { at: stay.placed, pods: 1, cpu: 0 },
-            Change { at: stay.start.min(horizon), pods: 0, cpu: stay.load },
-            Change { at: stay.end.min(horizon), pods: -1, cpu: -stay.load },
+            Change { at: stay.placed, pods: 1, cpu: 0, switches: false },
+            Change { at: stay.start.min(horizon), pods: 0, cpu: stay.load, switches: false },
+            Change { at: stay.end.min(horizon), pods: -1, cpu: -stay.load, switches: false },
         ]);
+    }
+    for sleep in &schedule.sleeps {
+        let times = [sleep.off].into_iter().chain(sleep.on);
+        changes[sleep.node].extend(times.map(|at| Change { at: at.min(horizon), switches: true, ..Change::default() }));
     }
     nodes.iter().zip(changes).map(|(node, changes)| spans(node, changes)).collect()
 }
@@ -44,12 +50,13 @@ pub fn power_spans(scenario: &Scenario, schedule: &Schedule) -> Vec<Vec<Span>> {
 fn spans(node: &Node, mut changes: Vec<Change>) -> Vec<Span> {
     changes.sort_by(|a, b| a.at.total_cmp(&b.at));
     let (mut from, mut pods, mut cpu) = (0.0, i64::from(!node.is_empty()), node.cpu_use());
-    let mut spans = Vec::new();
+    let (mut spans, mut is_off) = (Vec::new(), false);
     for change in changes {
         let (until, load) = (change.at, node.share(cpu));
         let on = Span { from, until, watts: node.profile.curve().watts(load), load: Some(load) };
         match node.profile.power_off() {
-            Some(off) if pods == 0 && until - from > off.after_idle => {
+            Some(off) if is_off => spans.push(Span { from, until, watts: off.watts, load: None }),
+            Some(off) if node.profile.control.is_none() && pods == 0 && until - from > off.after_idle => {
                 let asleep = from + off.after_idle;
                 spans
                     .extend([Span { until: asleep, ..on }, Span { from: asleep, until, watts: off.watts, load: None }]);
@@ -57,6 +64,7 @@ fn spans(node: &Node, mut changes: Vec<Change>) -> Vec<Span> {
             _ if until > from => spans.push(on),
             _ => {}
         }
+        is_off ^= change.switches;
         (from, pods, cpu) = (until, pods + change.pods, cpu + change.cpu);
     }
     spans

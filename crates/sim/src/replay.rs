@@ -1,13 +1,15 @@
 //! The event loop: let time pass until something happens, ask the scheduler, and do as it says.
 
-use wattplan_model::Seconds;
-use wattplan_planner::{Plan, Policy, Snapshot, Stop, Wait, cycle};
+use wattplan_model::{Seconds, Time};
+use wattplan_planner::{MoveLimits, Plan, Policy, Snapshot, Stop, Wait, cycle};
 
 use crate::world::World;
-use crate::{Rule, Scenario, Schedule};
+use crate::{Autoscaler, Rule, Scenario, Schedule};
 
 /// The planner is never woken sooner than this after its last cycle, so time always moves on.
 const SHORTEST_SLEEP: Seconds = 0.1;
+/// How often a scheduler that moves pods or switches nodes looks at a cluster in which nothing happens.
+const ROUND: Seconds = 60.0;
 
 #[derive(Clone, Copy)]
 pub enum Scheduler<'a> {
@@ -18,6 +20,7 @@ pub enum Scheduler<'a> {
         stop: &'a (dyn Fn() -> Stop + Sync),
     },
     Rule(Rule),
+    Autoscaler(Autoscaler),
 }
 
 impl Scheduler<'_> {
@@ -25,6 +28,7 @@ impl Scheduler<'_> {
         match self {
             Self::Planner { .. } => "wattplan",
             Self::Rule(rule) => rule.name(),
+            Self::Autoscaler(autoscaler) => autoscaler.name(),
         }
     }
 
@@ -32,6 +36,7 @@ impl Scheduler<'_> {
         match self {
             Self::Planner { policy, seed, stop } => cycle(snapshot, policy, seed.wrapping_add(round), stop()),
             Self::Rule(rule) => rule.plan(snapshot, false),
+            Self::Autoscaler(autoscaler) => autoscaler.plan(snapshot),
         }
     }
 }
@@ -45,24 +50,32 @@ pub struct Stuck {
     pub reason: String,
 }
 
-/// Replays the scenario until its last task ends. `progress` is told how many more tasks have ended.
+/// Replays the scenario until its end, or that of its last task. `progress` is told how many more tasks have ended.
 pub fn replay(scenario: &Scenario, scheduler: Scheduler, mut progress: impl FnMut(usize)) -> Result<Schedule, Stuck> {
     let mut world = World::new(scenario, matches!(scheduler, Scheduler::Planner { .. }));
     let (mut now, mut round) = (0.0, 0);
+    let limits = if let Scheduler::Planner { policy, .. } = scheduler { policy.moves } else { MoveLimits::default() };
+    let makes_rounds =
+        !matches!(scheduler, Scheduler::Rule(_)) && (scenario.has_control() || !scenario.services().is_empty());
     loop {
         progress(world.advance(now));
         let (mut wake_at, mut holds) = (None, false);
-        if world.has_ready_work() {
+        let is_running = now < scenario.end();
+        if world.has_ready_work() || makes_rounds && is_running {
             let plan = scheduler.plan(world.snapshot(), round);
             round += 1;
             wake_at = plan.wake_at.map(|at| at.max(now + SHORTEST_SLEEP));
             holds = plan.waiting.iter().any(|waiting| matches!(waiting.reason, Wait::Held { .. }));
-            world.carry_out(plan);
+            world.carry_out(plan, &limits);
+        }
+        if makes_rounds && is_running {
+            (wake_at, holds) =
+                (Some(wake_at.unwrap_or(Time::INFINITY).min((now / ROUND).floor() * ROUND + ROUND)), true);
         }
         now = match (world.next_event(), wake_at) {
             (Some(event), _) => wake_at.map_or(event, |at| at.min(event)),
             (None, Some(at)) if holds => at,
-            (None, _) if world.has_ready_work() => return Err(stuck(world.snapshot(), scheduler)),
+            (None, _) if world.has_stuck_work() => return Err(stuck(world.snapshot(), scheduler)),
             (None, _) => return Ok(world.into_schedule()),
         };
     }

@@ -43,9 +43,11 @@ impl Rule {
 
     /// Places all that fits. A node is switched on only for a pod that fits no live node.
     pub fn plan(self, snapshot: &Snapshot, all_at_once: bool) -> Plan {
-        one_at_a_time(snapshot, all_at_once, |candidate, pod| {
-            (candidate.off, self.score(candidate, pod), lot(candidate))
-        })
+        one_at_a_time(snapshot, all_at_once, |candidate, pod| (candidate.off, self.rank(candidate, pod)))
+    }
+
+    pub(crate) fn rank(self, candidate: &Candidate, pod: &Resources) -> ((f64, f64), u64) {
+        (self.score(candidate, pod), lot(candidate))
     }
 
     /// The lowest wins.

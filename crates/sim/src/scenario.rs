@@ -1,6 +1,8 @@
 //! What is replayed: a cluster, and the workloads that will arrive at it.
 
-use wattplan_model::{Name, Node, PodSet, Seconds, Time, Workload};
+use std::sync::Arc;
+
+use wattplan_model::{Millicores, Mobility, Name, Node, PodSet, PodSpec, Seconds, Time, Workload};
 use wattplan_planner::Snapshot;
 
 /// A scenario's times count from the start of its first workload's day.
@@ -19,6 +21,18 @@ pub struct Submission {
     pub kinds: Vec<Name>,
 }
 
+/// A Deployment, with what only the replay knows about it.
+#[derive(Clone, Debug)]
+pub struct Service {
+    pub name: Name,
+    pub spec: Arc<PodSpec>,
+    pub mobility: Mobility,
+    /// From each time on, this many replicas are wanted. The times rise.
+    pub replicas: Vec<(Time, u32)>,
+    /// What a replica uses.
+    pub load: Millicores,
+}
+
 impl Submission {
     /// How long a task of one of its sets really takes.
     pub(crate) fn duration(&self, set: &PodSet, node: &Node) -> Seconds {
@@ -31,9 +45,9 @@ impl Submission {
 pub enum ScenarioError {
     #[error("there are no nodes to run on")]
     NoNodes,
-    #[error("there are no jobs to replay")]
+    #[error("there are no jobs or Deployments to replay")]
     NoJobs,
-    #[error("{workload} has no spec.{set}.estimatedDuration, so a replay cannot know how long its tasks take")]
+    #[error("{workload} has no {}, so a replay cannot know how long its tasks take", estimate_field(set))]
     NoEstimate { workload: String, set: Name },
     #[error("{workload} is suspended, so it would never end")]
     Suspended { workload: String },
@@ -44,15 +58,27 @@ pub enum ScenarioError {
 pub struct Scenario {
     cluster: Snapshot,
     submissions: Vec<Submission>,
+    services: Vec<Service>,
+    until: Option<Time>,
 }
-
 impl Scenario {
     /// The cluster's bound pods stay for ever, and so do its pending pods once they are placed. It must hold no workloads.
-    pub fn new(cluster: Snapshot, mut submissions: Vec<Submission>) -> Result<Self, ScenarioError> {
+    pub fn new(cluster: Snapshot, submissions: Vec<Submission>) -> Result<Self, ScenarioError> {
+        Self::with_services(cluster, submissions, Vec::new(), None)
+    }
+
+    /// Nothing arrives or scales after `until`. Work that is unfinished then still runs to its end.
+    pub fn with_services(
+        cluster: Snapshot,
+        mut submissions: Vec<Submission>,
+        services: Vec<Service>,
+        until: Option<Time>,
+    ) -> Result<Self, ScenarioError> {
+        submissions.retain(|submission| until.is_none_or(|until| submission.workload.created < until));
         if cluster.nodes.is_empty() {
             return Err(ScenarioError::NoNodes);
         }
-        if submissions.is_empty() {
+        if submissions.is_empty() && services.is_empty() && until.is_none() {
             return Err(ScenarioError::NoJobs);
         }
         for Submission { workload, .. } in &submissions {
@@ -65,7 +91,7 @@ impl Scenario {
             }
         }
         submissions.sort_by(|a, b| a.workload.created.total_cmp(&b.workload.created));
-        Ok(Self { cluster, submissions })
+        Ok(Self { cluster, submissions, services, until })
     }
 
     pub fn cluster(&self) -> &Snapshot {
@@ -75,6 +101,22 @@ impl Scenario {
     /// In order of arrival.
     pub fn submissions(&self) -> &[Submission] {
         &self.submissions
+    }
+
+    pub fn services(&self) -> &[Service] {
+        &self.services
+    }
+
+    /// Until when energy is counted, unless a task ends later.
+    pub fn end(&self) -> Time {
+        let last_change = self.services.iter().filter_map(|service| Some(service.replicas.last()?.0)).reduce(f64::max);
+        let whole_days = last_change.map(|time| midnight_before(time) + 86_400.0);
+        self.until.or(whole_days.into_iter().chain(self.last_deadline()).reduce(f64::max)).unwrap_or(0.0)
+    }
+
+    /// Whether the scheduler switches any node.
+    pub fn has_control(&self) -> bool {
+        self.cluster.nodes.iter().any(|node| node.profile.control.is_some())
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = &Workload> {
@@ -89,8 +131,16 @@ impl Scenario {
         self.workloads().filter_map(|workload| workload.deadline).reduce(f64::max)
     }
 
-    /// Whether any node switches off. The replay wakes the very node that was chosen, which no autoscaler does.
+    /// Whether any node switches off by itself. The replay wakes the very node that was chosen, which no autoscaler does.
     pub fn is_idealised(&self) -> bool {
-        self.cluster.nodes.iter().any(|node| node.profile.power_off().is_some())
+        self.cluster.nodes.iter().any(|node| node.profile.power_off().is_some() && node.profile.control.is_none())
+    }
+}
+
+fn estimate_field(set: &str) -> String {
+    if set.is_empty() {
+        "annotation wattplan.dev/estimated-duration".into()
+    } else {
+        format!("spec.{set}.estimatedDuration")
     }
 }

@@ -7,7 +7,7 @@ use crate::{Scenario, Schedule, power_spans};
 
 const JOULES_PER_KWH: Joules = 3.6e6;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     /// Modelled, for every node, from 0 to the horizon.
@@ -26,6 +26,11 @@ pub struct Summary {
     pub mean_wait_seconds: Seconds,
     /// From a workload's arrival to its end.
     pub mean_turnaround_seconds: Seconds,
+    pub evictions: usize,
+    /// Replicas that were wanted and had no node, times the seconds.
+    pub short_replica_seconds: f64,
+    /// How often the scheduler switched a node off.
+    pub power_cycles: usize,
 }
 
 impl Summary {
@@ -67,11 +72,14 @@ impl Summary {
             horizon_seconds: horizon,
             missed: ends().filter(|(workload, end)| workload.deadline.is_some_and(|deadline| *end > deadline)).count(),
             late_core_seconds,
-            makespan_seconds: (schedule.last_end() - workloads[0].created).max(0.0),
+            makespan_seconds: workloads.first().map_or(0.0, |first| (schedule.last_end() - first.created).max(0.0)),
             utilisation: if available > 0.0 { used / available } else { 0.0 },
             mean_wait_seconds: waited / schedule.runs.len().max(1) as f64,
             mean_turnaround_seconds: ends().map(|(workload, end)| end - workload.created).sum::<f64>()
-                / workloads.len() as f64,
+                / workloads.len().max(1) as f64,
+            evictions: schedule.evictions,
+            short_replica_seconds: schedule.short_replica_seconds,
+            power_cycles: schedule.sleeps.len(),
         }
     }
 

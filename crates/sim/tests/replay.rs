@@ -67,6 +67,7 @@ fn a_job_is_timed_and_metered_as_by_hand() {
         utilisation: (75.0 + 37.5 + 30.0) / 190.0,
         mean_wait_seconds: 75.0 / 4.0,
         mean_turnaround_seconds: 180.0,
+        ..Summary::default()
     };
     assert_eq!(Summary::of(&scenario, &schedule), expected);
 }

@@ -1,7 +1,7 @@
 //! What a fresh cycle would do.
 
 use wattplan_cache::convert::TaskRef;
-use wattplan_planner::{Outlook, Plan, Snapshot, Work};
+use wattplan_planner::{Objective, Offer, Outlook, Placement, Plan, PowerDecision, Snapshot, Work};
 
 use crate::cli::output::{count, span};
 use crate::cli::words;
@@ -16,7 +16,9 @@ pub fn job(snapshot: &Snapshot, plan: &Plan, namespace: &str, name: &str) -> Opt
     for (stage_at, stage) in job.pod_sets.iter().enumerate() {
         let is_its =
             |work| matches!(work, Work::Task { workload: job, set: stage, .. } if (job, stage) == (at, stage_at));
-        lines.extend(fate(snapshot, plan, is_its, |tasks| count(tasks, &format!("{} task", stage.name))));
+        lines.extend(fate(snapshot, plan, is_its, |tasks| {
+            count(tasks, &if stage.name.is_empty() { "pod".into() } else { format!("{} task", stage.name) })
+        }));
     }
     lines.extend(predicted_finish.map(|finish| format!("Predicted finish: in {}.", span(finish - snapshot.now))));
     lines.push(match job.deadline.map(|deadline| deadline - snapshot.now) {
@@ -25,7 +27,13 @@ pub fn job(snapshot: &Snapshot, plan: &Plan, namespace: &str, name: &str) -> Opt
         Some(left) => format!("Deadline: missed {} ago. The job runs on.", span(-left)),
     });
     if job.deadline.is_some() && job.pod_sets.iter().all(|stage| stage.estimate.stated.is_none()) {
-        lines.push("It has no estimatedDuration, so it is never held.".into());
+        lines.push(match job.pod_sets[0].is_released_whole {
+            true => {
+                "It has no annotation wattplan.dev/estimated-duration, so it is not held until three runs have ended."
+                    .into()
+            }
+            false => "It has no estimatedDuration, so it is never held.".into(),
+        });
     }
     lines.extend(level.map(|level| format!("Queue level: {}.", level.name())));
     Some(lines)
@@ -76,6 +84,7 @@ fn fate(
             node.profile.optimal_point() * 100.0,
         )
     }));
+    lines.extend(placed.first().and_then(|placement| runner_up(snapshot, placement)));
     for waiting in &plan.waiting {
         let tasks = waiting.work.iter().filter(|&&work| chosen(work)).count();
         if tasks > 0 {
@@ -87,4 +96,51 @@ fn fate(
         }
     }
     lines
+}
+
+/// What one pod adds on its node, and on the best of the others.
+fn runner_up(snapshot: &Snapshot, &Placement { work, node, .. }: &Placement) -> Option<String> {
+    let (Snapshot { now, nodes, namespaces, .. }, load) = (snapshot, work.load(snapshot));
+    let others = Vec::from_iter((0..nodes.len()).filter(|&other| other != node));
+    let offer = Offer { now: *now, nodes, namespaces, offered: &others, following: 0 };
+    let second = offer.cheapest(&work.as_pod(snapshot), Objective::Energy)?;
+    let [chosen, second] = [node, second].map(|id| {
+        let node = &nodes[id];
+        format!(
+            "{:.1} W on {}",
+            node.profile.curve().watts(node.share(node.cpu_use() + load)) - node.watts(),
+            node.name
+        )
+    });
+    Some(format!("  One pod adds {chosen}, and would add {second}, the runner-up."))
+}
+
+/// `is_its` is given a pod's `namespace/name`.
+pub fn replicas(snapshot: &Snapshot, plan: &Plan, is_its: impl Fn(&str) -> bool) -> Vec<String> {
+    let chosen = |work: Work| matches!(work, Work::Pod { .. }) && is_its(&work.name(snapshot));
+    [vec![HEADING.to_owned()], fate(snapshot, plan, chosen, |pods| count(pods, "pod"))].concat()
+}
+
+pub fn node(snapshot: &Snapshot, plan: &Plan, name: &str) -> Option<Vec<String>> {
+    let (id, node) = snapshot.nodes.iter().enumerate().find(|(_, node)| &*node.name == name)?;
+    let (curve, state) = (node.profile.curve(), node.power.state.name());
+    let mut lines = vec![format!(
+        "Node {name} holds {} at {:.0}% load, and draws {:.0} W ({}), between {:.0} W idle and {:.0} W full.",
+        count(node.residents.iter().len(), "pod"),
+        node.load() * 100.0,
+        node.drawn_watts(),
+        if node.profile.estimated { "estimated" } else { "modelled" },
+        curve.idle(),
+        curve.peak(),
+    )];
+    lines.push(match plan.power.iter().find(|decision| decision.node == id) {
+        Some(PowerDecision { switch: Some(switch), reason, .. }) => {
+            format!("It is {state}, and would {switch} because {reason}.")
+        }
+        Some(PowerDecision { reason, .. }) => format!("It stays {state} because {reason}."),
+        None => "wattplan does not switch it, since its profile has no powerOff.control.".into(),
+    });
+    let refused = plan.refused.iter().filter(|refused| refused.node == id);
+    lines.extend(refused.map(|it| format!("Pod {}/{} stays on it because {}.", it.namespace, it.pod, it.reason)));
+    Some(lines)
 }

@@ -54,7 +54,7 @@ pub fn job(Sourced { title, object: job, .. }: &Sourced<EnergyJob>, pods: &[Sour
 }
 
 /// Where the job's pods run, by the reason that each was given.
-fn running(pods: &[Sourced<Pod>]) -> Vec<String> {
+pub fn running(pods: &[Sourced<Pod>]) -> Vec<String> {
     let mut nodes = BTreeMap::<Option<&String>, Vec<&str>>::new();
     for pod in pods.iter().map(|pod| &pod.object).filter(|pod| ending(pod).is_none() && !is_pending(pod)) {
         if let Some(node) = node(pod) {
@@ -101,6 +101,10 @@ pub fn pod(Sourced { title, object: pod, .. }: &Sourced<Pod>) -> Record {
     let reason = pod.annotations().get(annotation::REASON).filter(|_| node(pod).is_some() || job.is_some());
     let answer = if scheduler != SCHEDULER {
         Some(format!("wattplan does not place it: its schedulerName is {scheduler}, not {SCHEDULER}."))
+    } else if let Some((reason, start)) =
+        pod.annotations().get(annotation::REASON).zip(pod.annotations().get(annotation::LATEST_START))
+    {
+        Some(format!("It waits, as the operator recorded: {reason}. Latest start: {start}."))
     } else if let Some(gate) = gate {
         Some(format!("No scheduler may place it until its gate {} is lifted.", gate.name))
     } else if let Some(reason) = reason {

@@ -20,6 +20,8 @@ pub struct Report {
     pub moves: Vec<Moved>,
     /// Pods that stay, though their nodes would be better off without them.
     pub unmoved: Vec<Unmoved>,
+    /// One for each node that wattplan switches.
+    pub switches: Vec<Switched>,
     pub nodes: Vec<NodeRow>,
     pub power: Power,
     /// The solver whose result this is.
@@ -56,6 +58,15 @@ pub struct Moved {
 pub struct Unmoved {
     task: String,
     pub node: Name,
+    pub reason: String,
+}
+
+#[derive(Serialize)]
+pub struct Switched {
+    pub node: Name,
+    pub state: &'static str,
+    /// Absent if it stays so.
+    pub would: Option<String>,
     pub reason: String,
 }
 
@@ -152,6 +163,16 @@ impl Report {
             unplaced: unplaced.collect(),
             moves: moves.collect(),
             unmoved: unmoved.collect(),
+            switches: plan
+                .power
+                .iter()
+                .map(|it| Switched {
+                    node: snapshot.nodes[it.node].name.clone(),
+                    state: snapshot.nodes[it.node].power.state.name(),
+                    would: it.switch.map(|switch| switch.to_string()),
+                    reason: it.reason.to_string(),
+                })
+                .collect(),
             nodes: nodes.collect(),
             power: Power {
                 basis: "modelled",
@@ -201,10 +222,13 @@ fn caveats(snapshot: &Snapshot, plan: &Plan) -> Vec<String> {
             count(unknown, "occupied node")
         ));
     }
+    if !plan.power.is_empty() {
+        caveats.push("A node counts as off once it is draining and empty. No BMC was asked.".into());
+    }
     if !plan.moves.is_empty() {
         caveats.push("Loads and watts are from before the moves.".into());
     }
-    if profiles().any(|profile| profile.power_off().is_some()) {
+    if profiles().any(|profile| profile.power_off().is_some() && profile.control.is_none()) {
         caveats.push("Idealised: an empty node whose profile has powerOff counts as off.".into());
     }
     if plan.waiting.iter().any(|waiting| matches!(waiting.reason, Wait::Held { .. })) {

@@ -15,6 +15,7 @@ pub fn render(report: &Report, snapshot: &Snapshot, plan: &Plan) -> String {
         (!plan.waiting.is_empty()).then(|| waits(snapshot, plan)),
         (!report.moves.is_empty()).then(|| moves(report)),
         (!report.unmoved.is_empty()).then(|| stays(report)),
+        (!report.switches.is_empty()).then(|| switches(report)),
         Some(totals(report, plan)),
     ];
     sections.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
@@ -47,10 +48,7 @@ fn row_of(work: Work) -> Work {
 
 fn title(row: Work, snapshot: &Snapshot) -> String {
     match row {
-        Work::Task { workload: job, set: stage, .. } => {
-            let job = &snapshot.workloads[job];
-            format!("{}/{}/{}", job.namespace, job.name, job.pod_sets[stage].name)
-        }
+        Work::Task { workload, set, .. } => snapshot.workloads[workload].set_name(set),
         pod => pod.name(snapshot),
     }
 }
@@ -86,6 +84,18 @@ fn stays(report: &Report) -> String {
     report.unmoved.iter().for_each(|pod| *rows.entry((&pod.node, &pod.reason)).or_default() += 1);
     let rows = rows.into_iter().map(|((node, reason), pods)| [node.to_string(), pods.to_string(), reason.clone()]);
     table(["STAYS-ON", "PODS", "REASON"], [1], rows)
+}
+
+fn switches(report: &Report) -> String {
+    let mut rows = BTreeMap::<_, Vec<&str>>::new();
+    report
+        .switches
+        .iter()
+        .for_each(|it| rows.entry((it.state, it.would.as_deref(), &it.reason)).or_default().push(&it.node));
+    let rows = rows.into_iter().map(|((state, would, reason), nodes)| {
+        [state.into(), would.unwrap_or("stay so").into(), words::tally(nodes), reason.clone()]
+    });
+    table(["POWER", "WOULD", "NODES", "REASON"], [], rows)
 }
 
 fn totals(report: &Report, plan: &Plan) -> String {

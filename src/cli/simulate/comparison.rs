@@ -10,6 +10,9 @@ pub struct Comparison {
     nodes: usize,
     jobs: usize,
     tasks: usize,
+    deployments: usize,
+    #[serde(skip)]
+    switches: bool,
     /// Always `modelled`: no figure here comes from a meter.
     energy: &'static str,
     /// Nodes switch off and on exactly as the scheduler would like.
@@ -44,10 +47,37 @@ impl Comparison {
 
     pub fn new(scenario: &Scenario, results: Vec<Outcome>) -> Self {
         let (nodes, jobs, tasks) = (scenario.cluster().nodes.len(), scenario.submissions().len(), scenario.tasks());
-        let mut stays =
-            results.iter().flat_map(|it| it.schedule.runs.iter().map(|run| &run.stay).chain(&it.schedule.services));
-        let estimated = stays.any(|stay| scenario.cluster().nodes[stay.node].profile.estimated);
-        Self { nodes, jobs, tasks, energy: "modelled", idealised: scenario.is_idealised(), estimated, results }
+
+        let is_unknown = |node: usize| scenario.cluster().nodes[node].profile.estimated;
+        let estimated = results.iter().flat_map(|it| it.schedule.stays()).any(|stay| is_unknown(stay.node))
+            || results.iter().flat_map(|it| &it.schedule.sleeps).any(|it| is_unknown(it.node));
+        let (deployments, switches) = (scenario.services().len(), scenario.has_control());
+        Self {
+            nodes,
+            jobs,
+            tasks,
+            deployments,
+            switches,
+            energy: "modelled",
+            idealised: scenario.is_idealised(),
+            estimated,
+            results,
+        }
+    }
+
+    pub const SERVICE_HEADINGS: [&str; 4] = ["scheduler", "short replica-s", "evictions", "power cycles"];
+
+    pub fn has_services(&self) -> bool {
+        self.deployments > 0 || self.switches
+    }
+
+    pub fn service_cells(Outcome { scheduler, summary, .. }: &Outcome) -> [String; 4] {
+        [
+            scheduler.to_string(),
+            format!("{:.0}", summary.short_replica_seconds),
+            summary.evictions.to_string(),
+            summary.power_cycles.to_string(),
+        ]
     }
 
     pub fn ours(&self) -> &Outcome {
@@ -90,13 +120,20 @@ impl Comparison {
                 (0, 0) => String::new(),
                 (ours, theirs) => format!(" It misses {}, against {theirs}.", count(ours, "deadline")),
             };
+            let price = match self.jobs {
+                0 => String::new(),
+                _ => format!(
+                    ", and a job takes {} instead of {} on average",
+                    span(ours.mean_turnaround_seconds),
+                    span(theirs.mean_turnaround_seconds)
+                ),
+            };
+            let (kwh, digits) = ((ours.kwh - theirs.kwh).abs(), if ours.kwh < 10.0 { 3 } else { 1 });
             format!(
-                "Against {}{role}, wattplan uses {} {} energy, and a job takes {} instead of {} on average.{deadlines}",
+                "Against {}{role}, wattplan uses {} {} energy ({kwh:.digits$} kWh){price}.{deadlines}",
                 rule.scheduler,
                 percent(saving.abs()),
                 if saving < 0.0 { "more" } else { "less" },
-                span(ours.mean_turnaround_seconds),
-                span(theirs.mean_turnaround_seconds),
             )
         };
         let is_default = |rule: &&Outcome| rule.scheduler == Rule::Spread.name();
@@ -107,7 +144,17 @@ impl Comparison {
     }
 
     pub fn subject(&self) -> String {
-        format!("{} of {} on {}", count(self.jobs, "job"), count(self.tasks, "task"), count(self.nodes, "node"))
+        let deployments = if self.deployments > 0 {
+            format!(" and {}", count(self.deployments, "Deployment"))
+        } else {
+            String::new()
+        };
+        format!(
+            "{} of {}{deployments} on {}",
+            count(self.jobs, "job"),
+            count(self.tasks, "task"),
+            count(self.nodes, "node")
+        )
     }
 
     /// What a reader must know to trust the figures no more than they deserve.
@@ -115,7 +162,7 @@ impl Comparison {
         let horizon = span(self.ours().summary.horizon_seconds);
         let mut caveats = vec![format!(
             "Energy is modelled, for all nodes, from the midnight before the first job until the last deadline \
-             or, if later, the scheduler's last task ({horizon} for wattplan)."
+             or `--until`, or, if later, the scheduler's last task ({horizon} for wattplan)."
         )];
         let generic = scenario.cluster().nodes.iter().filter(|node| node.profile.estimated).count();
         if generic > 0 {
@@ -124,7 +171,7 @@ impl Comparison {
         if self.idealised {
             caveats.push("Idealised: the replay wakes the very node that was chosen, which no autoscaler does.".into());
         }
-        if scenario.last_deadline().is_none() {
+        if scenario.last_deadline().is_none() && self.jobs > 0 {
             caveats.push("No job has a deadline, so none was held for cheaper room.".into());
         }
         caveats

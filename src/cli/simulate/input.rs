@@ -4,24 +4,24 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use kube::ResourceExt;
-use wattplan_api::names::annotation::SIMULATED_DURATION_FACTOR;
-use wattplan_api::{EnergyJob, Invalid};
+use wattplan_api as api;
 use wattplan_cache::convert;
-use wattplan_model::{Time, Workload};
+use wattplan_model::Seconds;
 use wattplan_sim::swf::Trace;
-use wattplan_sim::{Scenario, Submission, midnight_before};
+use wattplan_sim::{Scenario, midnight_before};
 
+use super::workloads;
+use super::workloads::submission;
 use crate::cli::output::{count, tell};
 use crate::cli::planning::duration;
 use crate::files;
 
-/// Anything beyond is a slip, such as seconds given for a factor.
-const FACTORS: std::ops::RangeInclusive<f64> = 1e-6..=1e6;
+const DAY: Seconds = 86_400.0;
+const LONGEST: Seconds = 366.0 * DAY;
 
 #[derive(Debug, clap::Args)]
 pub struct Input {
-    /// Nodes, NodeProfiles, EnergyJobs and Pods: a YAML or JSON file, a folder of them, or - for standard input
+    /// Nodes, NodeProfiles, jobs of any kind, Deployments and Pods: a YAML or JSON file, a folder of them, or - for standard input
     #[arg(short, long = "filename", value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// Jobs in the Standard Workload Format, or - for standard input; -f takes a name that ends in .swf or .swf.gz too
@@ -30,6 +30,9 @@ pub struct Input {
     /// Make each job of the trace due this long after its requested time is up, such as 4h [default: no deadlines]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     trace_slack: Option<Duration>,
+    /// End the replay this long after it begins, such as 72h [default: at the last deadline; a day for CronJobs and Deployments]
+    #[arg(long, value_name = "DURATION")]
+    until: Option<api::Duration>,
 }
 
 impl Input {
@@ -45,38 +48,44 @@ impl Input {
         let objects = files::read(&manifests)?;
         objects.doubts().for_each(|doubt| tell("warning", doubt));
         let now = objects.moment();
-        let mut cluster = objects.snapshot_for_replay(now)?;
+        let (mut cluster, cache) = objects.snapshot_for_replay(now)?;
         objects.unmatched_profiles(&cluster).for_each(|doubt| tell("warning", doubt));
         if !objects.quotas.is_empty() {
             tell("note", "a replay admits every pod, whatever the ResourceQuotas allow");
         }
-        let created = objects.jobs.iter().filter_map(|job| convert::created(&job.object.metadata));
-        let origin = created.reduce(f64::min).map_or(now, midnight_before);
+        let batches = objects.batch_jobs.iter().map(|job| &job.object.metadata);
+        let created = objects.jobs.iter().map(|job| &job.object.metadata).chain(batches).filter_map(convert::created);
+        let origin = created
+            .reduce(f64::min)
+            .map_or(if objects.cron_jobs.is_empty() { now } else { midnight_before(now) }, midnight_before);
+        let until = self.until.map(api::Duration::seconds);
+        ensure!(until.is_none_or(|until| until <= LONGEST), "--until may be 366d at most");
         let mut submissions = Vec::new();
         for (job, source) in cluster.workloads.drain(..).zip(&objects.jobs) {
-            submissions.push(submission(job, &source.object, origin).map_err(|fault| source.error(fault))?);
+            let kinds = source
+                .object
+                .spec
+                .stages()
+                .map(|stage| convert::history_kind(&source.object, stage))
+                .collect::<Result<_, _>>();
+            submissions.push(
+                kinds
+                    .and_then(|kinds| submission(job, &source.object.metadata, kinds, origin))
+                    .map_err(|fault| source.error(fault))?,
+            );
         }
+        submissions.extend(workloads::jobs(&objects, &cache, origin..origin + until.unwrap_or(DAY), now)?);
+        let services = objects
+            .deployments
+            .iter()
+            .map(|it| workloads::service(&it.object, cache.catalog()).map_err(|fault| it.error(fault)));
+        let services = services.collect::<Result<_, _>>()?;
         cluster.pods.iter_mut().for_each(|pod| pod.created = 0.0);
         if let Some(path) = traces.first() {
             submissions.extend(read_trace(path)?.submissions(self.trace_slack.map(|slack| slack.as_secs_f64())));
         }
-        Ok(Scenario::new(cluster, submissions)?)
+        Ok(Scenario::with_services(cluster, submissions, services, until)?)
     }
-}
-
-fn submission(mut job: Workload, object: &EnergyJob, origin: Time) -> Result<Submission, Invalid> {
-    job.created -= origin;
-    job.deadline = job.deadline.map(|deadline| deadline - origin);
-    let kinds = object.spec.stages().map(|stage| convert::history_kind(object, stage)).collect::<Result<_, _>>()?;
-    Ok(Submission { workload: job, duration_factor: duration_factor(object)?, kinds })
-}
-
-fn duration_factor(job: &EnergyJob) -> Result<f64, Invalid> {
-    let Some(text) = job.annotations().get(SIMULATED_DURATION_FACTOR) else { return Ok(1.0) };
-    text.trim().parse().ok().filter(|factor| FACTORS.contains(factor)).ok_or_else(|| {
-        let cause = format!("must be a number from {} to {}, not {text:?}", FACTORS.start(), FACTORS.end());
-        Invalid::new(format_args!("metadata.annotations[{SIMULATED_DURATION_FACTOR}]"), cause)
-    })
 }
 
 fn read_trace(path: &Path) -> anyhow::Result<Trace> {

@@ -4,6 +4,7 @@ mod comparison;
 mod input;
 mod report;
 mod schedule;
+mod workloads;
 
 use std::path::PathBuf;
 use std::{fs, panic, thread};
@@ -12,7 +13,7 @@ use anyhow::Context;
 use clap::builder::PossibleValuesParser;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use wattplan_planner::Stop;
-use wattplan_sim::{Rule, Scenario, Scheduler, Stuck, Summary, replay};
+use wattplan_sim::{Autoscaler, Rule, Scenario, Scheduler, Stuck, Summary, replay};
 
 use self::comparison::{Comparison, Outcome};
 use self::input::Input;
@@ -30,6 +31,9 @@ pub struct Args {
     /// Write wattplan's schedule here, as CSV: task,node,start,end
     #[arg(long, value_name = "FILE")]
     schedule: Option<PathBuf>,
+    /// Write here when wattplan had each node off, as CSV: node,off,on
+    #[arg(long, value_name = "FILE")]
+    power_log: Option<PathBuf>,
     /// Write a self-contained HTML page here, with the comparison, power over time and load by node
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -41,15 +45,18 @@ pub struct Args {
 }
 
 fn rule_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(["all", "none"].into_iter().chain(Rule::ALL.map(Rule::name)))
+    PossibleValuesParser::new(
+        ["all", "none"].into_iter().chain(Rule::ALL.map(Rule::name)).chain(Autoscaler::ALL.map(Autoscaler::name)),
+    )
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let scenario = args.input.scenario()?;
     let (policy, stop) = (args.planning.policy(), || args.planning.stop(Stop::QUICK));
     let mut schedulers = vec![Scheduler::Planner { policy: &policy, seed: args.planning.seed, stop: &stop }];
-    let is_chosen = |rule: &Rule| args.against.iter().any(|name| name == "all" || name == rule.name());
-    schedulers.extend(Rule::ALL.into_iter().filter(is_chosen).map(Scheduler::Rule));
+    let is_chosen = |it: &Scheduler| args.against.iter().any(|name| name == "all" || name == it.name());
+    let autoscalers = Autoscaler::ALL.into_iter().filter(|_| scenario.has_control()).map(Scheduler::Autoscaler);
+    schedulers.extend(Rule::ALL.into_iter().map(Scheduler::Rule).chain(autoscalers).filter(is_chosen));
     let comparison = Comparison::new(&scenario, replay_all(&scenario, &schedulers)?);
 
     // Each is tried before any fault is reported, so that a bad path loses no other result.
@@ -57,10 +64,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let scheduled = args.schedule.as_ref().map_or(Ok(()), |path| {
         schedule::write(path, &scenario, &comparison.ours().schedule).with_context(|| cannot_write(path))
     });
+    let logged = args.power_log.as_ref().map_or(Ok(()), |path| {
+        schedule::write_power_log(path, &scenario, &comparison.ours().schedule).with_context(|| cannot_write(path))
+    });
     let reported = args.report.as_ref().map_or(Ok(()), |path| {
         fs::write(path, report::page(&scenario, &comparison).into_string()).with_context(|| cannot_write(path))
     });
-    scheduled.and(reported).and(args.output.print(&comparison, || table(&scenario, &comparison)))
+    scheduled.and(logged).and(reported).and(args.output.print(&comparison, || table(&scenario, &comparison)))
 }
 
 /// Each on a thread of its own, which leaves rayon's pool to the planner's searches.
@@ -84,6 +94,10 @@ fn replay_all(scenario: &Scenario, schedulers: &[Scheduler]) -> Result<Vec<Outco
 fn table(scenario: &Scenario, comparison: &Comparison) -> String {
     let rows = comparison.results.iter().map(|outcome| comparison.cells(outcome));
     let table = output::table(Comparison::HEADINGS, 1..Comparison::HEADINGS.len(), rows);
+    let rows = comparison.results.iter().map(Comparison::service_cells);
+    let services =
+        comparison.has_services().then(|| format!("\n\n{}", output::table(Comparison::SERVICE_HEADINGS, 1..4, rows)));
+    let table = table + &services.unwrap_or_default();
     let notes = [comparison.verdicts(), comparison.caveats(scenario)].concat();
     format!("{}\n\n{table}\n\n{}", comparison.subject(), notes.join("\n"))
 }

@@ -30,6 +30,9 @@ impl Settings {
     pub(super) fn may_move_from(&self, node: &Node) -> bool {
         match node.usage {
             Usage::Overloaded => self.policy.rebalance != Rebalance::Off,
+            Usage::Measured if node.profile.control.is_some() => {
+                self.policy.rebalance != Rebalance::Off && node.deletion_cost().is_some() && !node.is_empty()
+            }
             Usage::Measured => self.policy.rebalance == Rebalance::Consolidate && node.profile.power_off().is_some(),
             Usage::Unknown => false,
         }

@@ -9,11 +9,12 @@ use kube::Resource;
 use kube::runtime::events::EventType;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
-use wattplan_api::names::condition::{OVERRIDDEN, READY};
+use wattplan_api::names::condition::{OVERRIDDEN, POWER_CONTROLLED, READY};
 use wattplan_cache::{Version, convert};
 use wattplan_model::Name;
 
 use self::measurements::Measurements;
+use crate::bmc;
 use crate::controllers::{Context, Write, conditions};
 
 #[derive(Default)]
@@ -89,6 +90,22 @@ fn report(measurements: Option<&Measurements>, cx: &mut Context) {
             conditions::set(&mut status.conditions, OVERRIDDEN, true, "Overlap", &message, cx.now);
         } else {
             conditions::clear(&mut status.conditions, OVERRIDDEN, "NoOverlap", cx.now);
+        }
+        if profile.as_ref().is_ok_and(|profile| profile.control().is_some()) {
+            let is_its =
+                |node: &Name| cx.cache.nodes.get(node).is_some_and(|node| node.profile.name.as_ref() == Some(name));
+            let faults = Vec::from_iter(cx.bmc_faults.iter().filter(|(node, _)| is_its(node)));
+            let (reason, message) = faults.first().map_or(("NoFault", String::new()), |(node, fault)| {
+                let reason = match fault {
+                    bmc::Error::Refused(_) => "CredentialsRefused",
+                    bmc::Error::Mismatch(_) => "WrongMachine",
+                    _ => "BmcFailed",
+                };
+                (reason, format!("{} of its nodes cannot be switched. On {node}: {fault}", faults.len()))
+            });
+            conditions::set(&mut status.conditions, POWER_CONTROLLED, faults.is_empty(), reason, &message, cx.now);
+        } else {
+            status.conditions.retain(|condition| condition.type_ != POWER_CONTROLLED);
         }
         if let Some((measurements, profile)) = measurements.zip(profile.as_ref().ok()) {
             measurements.describe(profile, fitted_nodes as usize == nodes.len(), &mut status, cx.now);

@@ -1,7 +1,9 @@
 //! The controllers against an API server of a few lines, with time under the test's control.
 
+mod holds;
 mod jobs;
 mod moves;
+mod power;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,6 +32,7 @@ struct Rig {
     log: Vec<(String, String)>,
     moves: Vec<MoveRecord>,
     timers: BTreeMap<Key, Time>,
+    machine: power::Machine,
     /// What admission does to a pod.
     admit: fn(&mut Value) -> Result<(), ApiError>,
 }
@@ -59,10 +62,20 @@ fn stage(tasks: u32) -> Value {
 
 impl Rig {
     fn new() -> Self {
-        let (pods, statuses, log, moves, timers) = Default::default();
+        let (pods, statuses, log, moves, timers, machine) = Default::default();
         let controllers = Controllers::new(Cache::default(), settings(), Arc::default(), 1e6);
-        let mut rig =
-            Self { controllers, now: 1e6, pods, statuses, status_writes: 0, log, moves, timers, admit: |_| Ok(()) };
+        let mut rig = Self {
+            controllers,
+            now: 1e6,
+            pods,
+            statuses,
+            status_writes: 0,
+            log,
+            moves,
+            timers,
+            machine,
+            admit: |_| Ok(()),
+        };
         for (name, peak) in [("cheap", 180), ("dear", 500)] {
             let curve = json!([{"cpuPercent": 0, "watts": 100}, {"cpuPercent": 100, "watts": peak}]);
             let spec = json!({"nodeSelector": {"matchLabels": {"model": name}}, "powerCurve": curve, "overload": {"cpuPercent": 100, "for": "1s"}});
@@ -203,6 +216,7 @@ impl Rig {
             Action::Publish(object, event) => {
                 self.log.push((object.name?, format!("{}: {}", event.reason, event.note?)))
             }
+            Action::Power(step, record) => return self.switch(step, record),
             Action::RecordMoves(moves) => self.moves = moves,
             Action::Requeue(job, Some(at)) => drop(self.timers.insert(job, at)),
             Action::Requeue(job, None) => drop(self.timers.remove(&job)),

@@ -54,7 +54,7 @@ fn the_next_operator_follows_a_move_to_its_end() {
     let (mut first, mut second) = (with_replicas(), with_replicas());
     overload(&mut first);
     second.now = first.now;
-    second.handle(Input::Loaded(first.controllers.history().clone(), first.moves));
+    second.handle(Input::Loaded(first.controllers.history().clone(), first.moves, Vec::new()));
     replace(&mut second);
 }
 

@@ -106,7 +106,8 @@ impl Workloads {
         }
     }
 
-    pub fn tick(&mut self, cx: &mut Context) {
+    /// `others_at_risk` counts the deadlines at risk of work that is no EnergyJob.
+    pub fn tick(&mut self, others_at_risk: usize, cx: &mut Context) {
         cx.down = cx.cache.nodes.down();
         let expired = cx.cache.expire_reservations(cx.now);
         cx.metrics.deviations.with_label_values(&["expired"]).inc_by(expired as u64);
@@ -122,7 +123,7 @@ impl Workloads {
             job.rebuild(admission, cx);
             self.dirty.insert(key.clone());
         }
-        self.report(&cx.metrics);
+        self.report(others_at_risk, &cx.metrics);
     }
 
     pub fn record_usage(&self, cx: &mut Context) {
@@ -293,7 +294,7 @@ impl Workloads {
         None
     }
 
-    fn report(&self, metrics: &Metrics) {
+    fn report(&self, others_at_risk: usize, metrics: &Metrics) {
         let phases =
             self.running.values().map(|state| state.written().phase).chain(self.ended.values().map(|it| it.phase));
         let mut counts = FxHashMap::from_iter([(Phase::Queued, self.refused.len() as i64)]);
@@ -307,7 +308,10 @@ impl Workloads {
         metrics.jobs_blocked.with_label_values(&["not-accepted"]).set(self.refused.len() as i64);
         metrics.jobs_blocked.with_label_values(&["pods-refused"]).set(with(PODS_REFUSED) as i64);
         metrics.jobs_blocked.with_label_values(&["pods-stuck"]).set(with(PODS_STUCK) as i64);
-        metrics.deadlines_at_risk.with_label_values(Metrics::PLAIN).set(with(DEADLINE_AT_RISK) as i64);
+        metrics
+            .deadlines_at_risk
+            .with_label_values(Metrics::PLAIN)
+            .set((with(DEADLINE_AT_RISK) + others_at_risk) as i64);
     }
 }
 

@@ -76,6 +76,10 @@ impl Catalog {
         self.tolerant_jobs.contains(&(namespace.clone(), batch_job.clone()))
     }
 
+    pub fn volumes(&self) -> impl Iterator<Item = &Volume> {
+        self.volumes.values()
+    }
+
     /// A claim's volume, if it is bound.
     pub fn volume(&self, namespace: &Name, claim: &Name) -> Option<&Volume> {
         self.volumes.get(&self.claims.get(&(namespace.clone(), claim.clone()))?.volume)

@@ -85,7 +85,7 @@ pub(super) fn restarts(spec: &core::PodSpec) -> u32 {
 }
 
 /// What forbids the eviction of a pod, of the things that the pod itself shows.
-pub(super) fn refusal(metadata: &ObjectMeta, spec: &core::PodSpec) -> Option<Refusal> {
+pub fn refusal(metadata: &ObjectMeta, spec: &core::PodSpec) -> Option<Refusal> {
     let mark = |key: &str| metadata.annotations.as_ref()?.get(key).map(|value| value.trim().to_lowercase());
     let evictable = mark(annotation::EVICTABLE);
     let disposable = evictable.as_deref() == Some("true");

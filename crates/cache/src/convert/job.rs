@@ -1,14 +1,15 @@
 use std::sync::Arc;
 
+use jiff::tz::TimeZone;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use rustc_hash::FxHashSet;
 use wattplan_api as api;
 use wattplan_api::names::label;
-use wattplan_api::{Deadline, EnergyJob, Invalid, Split, StageKind, StageSpec};
+use wattplan_api::{EnergyJob, Invalid, Split, StageKind, StageSpec};
 use wattplan_model::{Data, Estimate, Locality, Name, PodSet, PodSpec, Task, Time, Workload};
 
 use super::pod_spec::{is_holdable, template_spec};
-use super::{Catalog, created, name, names, namespace, selector, time};
+use super::{Catalog, created, name, names, namespace, selector};
 
 /// The whole job, with every task waiting, whatever its status says. One that was never applied is created `now`.
 /// The result depends on what admission adds, and on how the job's claims are bound.
@@ -30,10 +31,7 @@ pub fn job(job: &EnergyJob, catalog: &Catalog, now: Time) -> Result<Workload, In
 }
 
 pub fn deadline(job: &EnergyJob, now: Time) -> Option<Time> {
-    job.spec.deadline.map(|deadline| match deadline {
-        Deadline::After(length) => created(&job.metadata).unwrap_or(now) + length.seconds(),
-        Deadline::At(moment) => time(moment),
-    })
+    Some(job.spec.deadline.as_ref()?.for_job_created(created(&job.metadata).unwrap_or(now), &TimeZone::UTC))
 }
 
 /// Whether the job's status records that a task of the set at this place has succeeded.

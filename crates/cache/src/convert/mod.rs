@@ -2,8 +2,10 @@
 //! Time is in seconds since the Unix epoch.
 
 mod admission;
+mod batch;
 mod blocker;
 mod catalog;
+mod cron;
 mod eviction;
 mod history_kind;
 mod job;
@@ -22,20 +24,22 @@ mod tests;
 mod usage;
 mod volume;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use k8s_openapi::jiff::Timestamp;
 use wattplan_api::Invalid;
 use wattplan_model::{Labels, Name, Time};
 
+pub use batch::{Batch, BatchKind, BatchState, Template};
 pub use blocker::{Blocker, BlockerKind};
 pub use catalog::Catalog;
-pub use eviction::{disruption_budget, tolerates_eviction};
-pub use history_kind::history_kind;
+pub use cron::{CronSchedule, run_of};
+pub use eviction::{disruption_budget, refusal, tolerates_eviction};
+pub use history_kind::{digest, history_kind};
 pub use job::{deadline, has_succeeded, job};
 pub use node::node;
 pub use outcome::Outcome;
-pub use pod::{Pod, TaskRef, pod};
-pub use pod_spec::is_holdable;
+pub use pod::{DeletionCost, Pod, TaskRef, is_daemon, pod};
+pub use pod_spec::{is_holdable, template_spec};
 pub use profile::{Profiles, SelectedProfile, profile};
 pub use quota::quota;
 pub use selector::selector;
@@ -64,6 +68,18 @@ pub fn labels(metadata: &ObjectMeta) -> Labels {
 
 pub fn name(metadata: &ObjectMeta) -> Name {
     metadata.name.as_deref().unwrap_or_default().into()
+}
+
+pub fn controller(metadata: &ObjectMeta) -> Option<&OwnerReference> {
+    metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+}
+
+pub fn label<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    Some(metadata.labels.as_ref()?.get(key)?)
+}
+
+pub fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    Some(metadata.annotations.as_ref()?.get(key)?)
 }
 
 pub fn uid(metadata: &ObjectMeta) -> Name {

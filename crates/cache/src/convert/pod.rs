@@ -52,8 +52,29 @@ pub struct Pod {
     pub refusal: Option<Refusal>,
     /// The batch/v1 Job that controls it.
     pub batch_job: Option<Name>,
+    /// The UID of that Job, or else its own if it is a workload by itself.
+    pub batch: Option<Name>,
+    pub deletion_cost: DeletionCost,
     /// Earlier attempts of its task.
     pub restarts: u32,
+}
+
+/// Who has set a pod's `pod-deletion-cost`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DeletionCost {
+    Unset,
+    Ours(i32),
+    Owners,
+}
+
+impl DeletionCost {
+    fn of(pod: &ObjectMeta) -> Self {
+        let [cost, ours] = [names::annotation::DELETION_COST, names::annotation::OUR_DELETION_COST]
+            .map(|key| super::annotation(pod, key));
+        cost.map_or(Self::Unset, |cost| {
+            cost.parse().ok().filter(|_| Some(cost) == ours).map_or(Self::Owners, Self::Ours)
+        })
+    }
 }
 
 /// The task that a pod runs.
@@ -76,14 +97,12 @@ pub fn pod(pod: &core::Pod, catalog: &Catalog) -> Result<Pod, Invalid> {
             spec
         });
     let spec = admitted.as_ref().unwrap_or(spec);
-    let controller = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
-    let controller_kind = controller.map(|owner| &*owner.kind);
+    let controller = super::controller(metadata);
+
     let node = set(&spec.node_name).map(Name::from);
     let phase = status.and_then(|status| status.phase.as_deref());
     let task = controller.and_then(|owner| task(owner, metadata));
-    let daemon = controller_kind == Some("DaemonSet")
-        || metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(MIRROR_ANNOTATION));
-
+    let daemon = is_daemon(metadata);
     // A task's index, and the pin of a daemon that has its node, would keep alike pods from sharing a spec.
     let labels = metadata.labels.iter().flatten().filter(|(key, _)| task.is_none() || *key != label::INDEX);
     let labels = labels.map(|(key, value)| (&**key, &**value)).collect();
@@ -125,8 +144,18 @@ pub fn pod(pod: &core::Pod, catalog: &Catalog) -> Result<Pod, Invalid> {
         ready,
         refusal: foreign.or_else(|| eviction::refusal(metadata, spec)),
         batch_job: batch_job.map(|owner| owner.name[..].into()),
+        batch: batch_job
+            .map(|owner| owner.uid[..].into())
+            .or_else(|| super::batch::is_lone_work(pod).then(|| super::batch::id(metadata))),
+        deletion_cost: DeletionCost::of(metadata),
         restarts: eviction::restarts(spec),
     })
+}
+
+/// Whether it is a DaemonSet or mirror pod.
+pub fn is_daemon(pod: &ObjectMeta) -> bool {
+    super::controller(pod).is_some_and(|owner| owner.kind == "DaemonSet")
+        || super::annotation(pod, MIRROR_ANNOTATION).is_some()
 }
 
 /// A real pod's task is known by its name, which cannot change. One that was written by hand goes by its labels.

@@ -99,7 +99,7 @@ pub fn is_holdable(namespace: &Name, spec: &core::PodSpec, catalog: &Catalog) ->
 }
 
 /// The model of the pods that will be made from a template, once admission has had its say.
-pub(super) fn template_spec(
+pub fn template_spec(
     namespace: Name,
     labels: Labels,
     mut spec: core::PodSpec,

@@ -3,9 +3,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use wattplan_api::{Invalid, NodeProfile, NodeProfileSpec, PowerPoint};
+use wattplan_api::{Invalid, NodeProfile, NodeProfileSpec, PowerControl, PowerPoint};
 use wattplan_forecast::Overload;
-use wattplan_model::{Labels, Load, Millicores, Name, Node, PowerCurve, PowerOff, Profile, Selector};
+use wattplan_model::{Control, Labels, Load, Millicores, Name, Node, PowerCurve, PowerOff, Profile, Selector};
 
 use super::{name, selector};
 
@@ -34,6 +34,10 @@ impl SelectedProfile {
         self.spec.power_curve.as_ref().and(self.curve.as_ref())
     }
 
+    pub fn control(&self) -> Option<&PowerControl> {
+        self.spec.power_off.as_ref()?.control.as_ref()
+    }
+
     pub fn overload(&self) -> Overload {
         let stated = &self.spec.overload;
         Overload {
@@ -53,7 +57,7 @@ impl SelectedProfile {
     }
 
     fn model(&self, cpu: Millicores) -> Profile {
-        let power_off = self.spec.power_off.map(|off| PowerOff {
+        let power_off = self.spec.power_off.as_ref().map(|off| PowerOff {
             after_idle: off.after_idle.seconds(),
             boot_time: off.boot_time.seconds(),
             watts: off.watts,
@@ -65,6 +69,12 @@ impl SelectedProfile {
         model.name = Some(self.name.clone());
         model.optimal = self.spec.optimal_cpu_percent.map(|percent| percent / 100.0);
         model.speed = self.spec.speed;
+        model.control =
+            self.control().map(|&PowerControl { max_cycles_per_day, min_nodes_on, spare_nodes, .. }| Control {
+                max_cycles_per_day,
+                min_nodes_on,
+                spare_nodes,
+            });
         model
     }
 }

@@ -127,7 +127,7 @@ impl TaskPod {
 }
 
 pub(super) fn task(pod: &ObjectMeta) -> Option<(JobRef, Attempt)> {
-    let owner = pod.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
+    let owner = super::controller(pod)?;
     if owner.kind != "EnergyJob" || owner.api_version.split('/').next() != Some(names::GROUP) {
         return None;
     }

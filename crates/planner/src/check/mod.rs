@@ -3,6 +3,7 @@
 
 mod moves;
 mod neighbours;
+mod power;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use wattplan_model::{NodeId, Obstacle, Resources, obstacle};
@@ -13,11 +14,12 @@ use crate::snapshot::{Snapshot, Work};
 use moves::check_moves;
 use neighbours::Neighbours;
 
-/// Checks a plan's placements and moves against every hard rule.
+/// Checks a plan's placements, moves and switches against every hard rule.
 pub fn check(snapshot: &Snapshot, policy: &Policy, plan: &Plan) -> Result<(), Violation> {
     check_placements(snapshot, policy, &plan.placements)?;
     check_min_counts(snapshot, &plan.placements)?;
-    check_moves(snapshot, policy, plan)
+    check_moves(snapshot, policy, plan)?;
+    power::check_power(snapshot, plan)
 }
 
 fn check_placements(snapshot: &Snapshot, policy: &Policy, placements: &[Placement]) -> Result<(), Violation> {

@@ -6,21 +6,27 @@ use wattplan_model::{Node, NodeId, Refusal, Usage};
 use super::rules::require;
 use super::simulation::{MoveSimulation, Step};
 use crate::constraints::Penalty;
-use crate::plan::Placement;
+use crate::plan::Plan;
+use crate::policy::Rebalance;
+use crate::power_plan::PowerReason;
 use crate::snapshot::{MoveReason, Snapshot};
 
-/// Karpenter consolidates its own nodes.
-const KARPENTER_LABEL: &str = "karpenter.sh/nodepool";
-/// Autoscalers put these on a node that they mean to remove.
-const REMOVAL_TAINTS: [&str; 3] =
-    ["ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler", "karpenter.sh/disrupted"];
-
 /// The nodes to try: those that are half emptied, and then those that draw the most for their work.
-pub(super) fn sources(snapshot: &Snapshot, placements: &[Placement]) -> Vec<NodeId> {
-    let filling: FxHashSet<_> = placements.iter().map(|placement| placement.node).collect();
+pub(super) fn sources(snapshot: &Snapshot, plan: &Plan, rebalance: Rebalance) -> Vec<NodeId> {
+    let ripe: FxHashSet<_> =
+        plan.power.iter().filter(|it| it.reason == PowerReason::WorthEvicting).map(|it| it.node).collect();
+    if ripe.is_empty() && rebalance != Rebalance::Consolidate {
+        return Vec::new();
+    }
+    let is_chosen = |id: &NodeId, node: &Node| {
+        if node.profile.control.is_some() { ripe.contains(id) } else { rebalance == Rebalance::Consolidate }
+    };
+    let filling: FxHashSet<_> = plan.placements.iter().map(|placement| placement.node).collect();
     let (log, now) = (&snapshot.moves, snapshot.now);
     let nodes = snapshot.nodes.iter().enumerate();
-    let idle = nodes.filter(|(id, node)| may_empty(node) && !filling.contains(id) && !log.was_refilled(node, now));
+    let idle = nodes.filter(|(id, node)| {
+        is_chosen(id, node) && may_empty(node) && !filling.contains(id) && !log.was_refilled(node, now)
+    });
     let waste = |node: &Node| node.watts() / (node.cpu_use().max(1) as f64 * node.profile.speed);
     let mut idle: Vec<_> = idle.map(|(id, node)| (log.is_draining(node, now), waste(node), id)).collect();
     idle.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
@@ -33,8 +39,7 @@ fn may_empty(node: &Node) -> bool {
         && node.ready
         && !node.cordoned
         && !node.is_empty()
-        && node.labels.get(KARPENTER_LABEL).is_none()
-        && !node.taints.iter().any(|taint| REMOVAL_TAINTS.contains(&&*taint.key))
+        && !node.is_managed_by_autoscaler()
 }
 
 /// A step for each of the node's pods, whatever the budgets allow now, or none at all.

@@ -15,7 +15,7 @@ use wattplan_model::{NodeId, Resident};
 use self::lifted::Lifted;
 use self::rules::EvictionRules;
 use self::simulation::MoveSimulation;
-use crate::plan::{Placement, Refused};
+use crate::plan::{Plan, Refused};
 use crate::policy::{Objective, Policy, Rebalance};
 use crate::problem::Problem;
 use crate::snapshot::{Move, MoveReason, Snapshot};
@@ -31,17 +31,11 @@ struct Source<'a> {
     pods: Vec<&'a Resident>,
 }
 
-/// The moves to begin once `placements` are made. With no node to relieve or empty, it costs one pass over the nodes.
-pub(crate) fn rebalance(
-    snapshot: &Snapshot,
-    policy: &Policy,
-    placements: &[Placement],
-    seed: u64,
-) -> (Vec<Move>, Vec<Refused>) {
+/// The moves to begin once the plan's placements are made. With no node to relieve or empty, it costs one pass over the nodes.
+pub(crate) fn rebalance(snapshot: &Snapshot, policy: &Policy, plan: &Plan, seed: u64) -> (Vec<Move>, Vec<Refused>) {
     let (hot, idle) = match policy.rebalance {
         Rebalance::Off => Default::default(),
-        Rebalance::Overload => (relieve::sources(snapshot), Vec::new()),
-        Rebalance::Consolidate => (relieve::sources(snapshot), drain::sources(snapshot, placements)),
+        _ => (relieve::sources(snapshot), drain::sources(snapshot, plan, policy.rebalance)),
     };
     if hot.is_empty() && idle.is_empty() {
         return Default::default();
@@ -57,7 +51,7 @@ pub(crate) fn rebalance(
     }
 
     // Whatever a search minimises, moves are priced in joules, since that is the unit of lost work.
-    let lifted = Lifted::new(snapshot, placements, &sources);
+    let lifted = Lifted::new(snapshot, &plan.placements, &sources);
     let problem = Problem::of((&lifted.cluster).into(), &lifted.pods, &[], Objective::Energy, false);
     let mut simulation = MoveSimulation::new(snapshot, &lifted, &problem, rules);
     for source in &sources {

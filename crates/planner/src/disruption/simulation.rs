@@ -120,7 +120,8 @@ impl<'a> MoveSimulation<'a> {
             let host = problem.host(to);
             let room = host.threshold - self.state.load(to) - self.load(item);
             let is_tight = (room as f64) * host.share < HEADROOM;
-            let wakes = host.node.profile.power_off().is_some() && !self.state.is_occupied(to);
+            let wakes =
+                host.node.goes_off_when_empty() && (host.node.profile.control.is_some() || !self.state.is_occupied(to));
             let undoes_a_drain = wakes || self.draining.contains(&host.id);
             let is_barred = room < 0
                 || host.node.usage == Usage::Overloaded

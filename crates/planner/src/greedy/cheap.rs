@@ -19,10 +19,39 @@ const NO_BID: Price = Price::NEG_INFINITY;
 const MOST_BIDDERS: usize = 256;
 /// A host is left alone after this many runs in a row that do not suit it.
 const MOST_MISSES: usize = 64;
+/// A group that cannot be held in part starts once this share of it has cheap room.
+const LEAST_CHEAP_SHARE: f64 = 0.5;
+/// How often the room that such groups leave is offered again.
+const MOST_ROUNDS: usize = 4;
 
 impl GreedyPlacer<'_> {
-    /// Goes host by host, since a host may be worth opening for many tasks though not for any one of them.
+    /// A group that cannot be held in part starts whole if much of it finds cheap room, and else leaves that to others.
     pub fn start_cheap(&mut self, schedule: &Schedule) {
+        let (groups, mark, withdrawn) = (&self.state.problem.groups, self.order.len(), self.withdrawn.clone());
+        let is_held = |&at: &usize| groups[at].is_released_whole && schedule.windows[groups[at].ranges.start].is_held();
+        let whole: Vec<usize> = (0..groups.len()).filter(is_held).collect();
+        for round in 0..=MOST_ROUNDS {
+            self.offer_cheap_room(schedule);
+            let is_short = |at: &usize| (self.started[*at] as f64) < LEAST_CHEAP_SHARE * groups[*at].limit as f64;
+            let (begun, unbegun): (Vec<usize>, Vec<usize>) =
+                whole.iter().copied().filter(is_short).partition(|&at| self.started[at] > 0);
+            if begun.is_empty() || round == MOST_ROUNDS {
+                break;
+            }
+            self.undo(mark);
+            let left_out = begun.into_iter().chain(unbegun.into_iter().filter(|_| round + 1 == MOST_ROUNDS));
+            left_out.for_each(|at| self.withdrawn[at] = true);
+        }
+        self.withdrawn = withdrawn;
+        for at in whole {
+            if self.started[at] > 0 {
+                groups[at].ranges.clone().for_each(|range| self.start_range(range, None));
+            }
+        }
+    }
+
+    /// Goes host by host, since a host may be worth opening for many tasks though not for any one of them.
+    fn offer_cheap_room(&mut self, schedule: &Schedule) {
         let problem = self.state.problem;
         let mut held: Vec<usize> =
             (0..problem.ranges.len()).filter(|&range| schedule.windows[range].is_held()).collect();

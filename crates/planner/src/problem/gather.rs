@@ -62,7 +62,14 @@ impl<'a> Gather<'a, '_> {
             let followers = workload.followers(at).into_iter().filter(|_| !all_at_once);
             let later =
                 followers.map(|later| (later, self.host_sets.class(&workload.pod_sets[later].spec.nodes))).collect();
-            let group = Group { set: Some((index, at)), limit, least: set.least_to_start(), later, ..group };
+            let group = Group {
+                set: Some((index, at)),
+                limit,
+                least: set.least_to_start(),
+                is_released_whole: set.is_released_whole,
+                later,
+                ..group
+            };
             let admitted = self.open(group, workload.created, workload.deadline);
             let (group, anywhere) = (self.groups.len() - 1, self.host_sets.sound(admitted, &set.spec));
             let class = self.groups[group].class;

@@ -34,6 +34,8 @@ pub(crate) struct Group<'a> {
     pub limit: usize,
     /// How many must start together.
     pub least: usize,
+    /// It cannot be held in part.
+    pub is_released_whole: bool,
     pub class: usize,
     /// The place and the class of each set that waits for it.
     pub later: Vec<(usize, usize)>,
@@ -63,6 +65,7 @@ impl<'a> Group<'a> {
             class: 0,
             later: Vec::new(),
             least: 1,
+            is_released_whole: false,
             extras: Vec::new(),
             items: 0..0,
             ranges: 0..0,

@@ -55,7 +55,7 @@ pub(crate) struct Refill {
 impl<'a> Host<'a> {
     pub fn new(id: NodeId, node: &'a Node, now: Time) -> Self {
         let (profile, cpu) = (&*node.profile, node.full_load() as f64);
-        let off = profile.power_off().filter(|_| !node.residents.has_services());
+        let off = profile.power_off().filter(|_| !node.residents.has_services() && node.goes_off_when_empty());
         let on_watts = off.map_or(0.0, |off| profile.curve().idle() - off.watts);
         let delay = node.start_time(now) - now;
         let idled = node.empty_since.filter(|_| node.is_empty()).map_or(0.0, |since| now - since);

@@ -40,7 +40,7 @@ impl Fit {
         let mut capacity = 0.0;
         for (slots, host) in fitting.clone() {
             fit.slots += slots;
-            fit.boot = fit.boot.max(host.node.profile.power_off().map_or(0.0, |off| off.boot_time));
+            fit.boot = fit.boot.max(host.node.boot_time());
             fit.bulky &= slots == 1;
             capacity += slots as f64 / host.slowness;
         }

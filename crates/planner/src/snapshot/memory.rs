@@ -1,4 +1,4 @@
-use wattplan_forecast::Demand;
+use wattplan_forecast::{DailyDemand, Demand};
 use wattplan_model::Time;
 
 /// What one cycle tells the next: recent demand and the queue's tuned weights. Losing it costs only a little energy.
@@ -6,6 +6,8 @@ use wattplan_model::Time;
 pub struct Memory {
     pub(crate) demand: Demand,
     pub(crate) weights: Weights,
+    /// It takes a day to learn, so a driver should store it.
+    pub daily: DailyDemand,
 }
 
 /// The weights of a queue's criteria, and when they were last tuned.

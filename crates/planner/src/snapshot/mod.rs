@@ -23,6 +23,8 @@ pub struct Snapshot {
     pub nodes: Vec<Arc<Node>>,
     pub workloads: Vec<Workload>,
     pub pods: Vec<PendingPod>,
+    /// The pods that kube-scheduler has turned away and that plans do not place, those of other schedulers included.
+    pub unschedulable: Vec<PendingPod>,
     /// Namespaces' labels, for affinity terms that select by them.
     pub namespaces: Arc<FxHashMap<Name, Labels>>,
     pub disruption_budgets: Arc<[DisruptionBudget]>,
@@ -65,8 +67,7 @@ impl Work {
             Self::Pod { pod } => format!("{}/{}", snapshot.pods[pod].spec.namespace, snapshot.pods[pod].name),
             Self::Task { workload, set, task } => {
                 let workload = &snapshot.workloads[workload];
-                let set = &workload.pod_sets[set];
-                format!("{}/{}/{}/{}", workload.namespace, workload.name, set.name, set.waiting[task].index)
+                format!("{}/{}", workload.set_name(set), workload.pod_sets[set].waiting[task].index)
             }
         }
     }
@@ -76,6 +77,24 @@ impl Work {
             Self::Pod { pod } => &snapshot.pods[pod].spec,
             Self::Task { workload, set, .. } => &snapshot.workloads[workload].pod_sets[set].spec,
         }
+    }
+
+    /// A pod that may run wherever this may.
+    pub fn as_pod(self, snapshot: &Snapshot) -> PendingPod {
+        let mut spec = self.spec(snapshot).clone();
+        if let Self::Task { workload, set, task } = self {
+            let set = &snapshot.workloads[workload].pod_sets[set];
+            if let Some(data) = set.waiting[task].data.as_ref().filter(|data| data.binds(set.locality)) {
+                Arc::make_mut(&mut spec).nodes.required.push(data.selector());
+            }
+        }
+        PendingPod { load: self.load(snapshot), ..PendingPod::new("", spec, snapshot.now) }
+    }
+
+    /// How many tasks of its workload may run at once.
+    pub fn parallelism(self, snapshot: &Snapshot) -> usize {
+        let Self::Task { workload, .. } = self else { return usize::MAX };
+        snapshot.workloads[workload].parallelism.map_or(usize::MAX, |most| most as usize)
     }
 
     /// Predicted CPU use.

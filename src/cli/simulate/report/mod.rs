@@ -5,7 +5,7 @@ mod load;
 mod power;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use wattplan_sim::{Rule, Scenario, power_spans};
+use wattplan_sim::{Autoscaler, Rule, Scenario, power_spans};
 
 use super::comparison::Comparison;
 
@@ -35,7 +35,7 @@ pub fn page(scenario: &Scenario, comparison: &Comparison) -> Markup {
 
                 h2 { "Load by node" }
                 p.note { "The nodes that do the most work per joule are at the top." }
-                (load::key(scenario.is_idealised()))
+                (load::key(scenario.is_idealised() || scenario.has_control()))
                 @for (outcome, nodes) in outcomes().take(2) {
                     h3 { (outcome.scheduler) }
                     (load::chart(scenario, nodes, horizon))
@@ -59,7 +59,10 @@ fn table(comparison: &Comparison) -> Markup {
                             @if let Some(rule) = Rule::ALL.iter().find(|rule| rule.name() == name) {
                                 small { (rule.models()) }
                             }
-                            div.bar style=(format!("width: {:.1}%", 100.0 * outcome.summary.kwh / most)) {}
+                            @if let Some(it) = Autoscaler::ALL.iter().find(|it| it.name() == name) {
+                            small { (it.models()) }
+                        }
+                        div.bar style=(format!("width: {:.1}%", 100.0 * outcome.summary.kwh / most)) {}
                         }
                         @for figure in figures { td { (figure) } }
                     }

@@ -1,12 +1,16 @@
 //! The simulated cluster: one snapshot, changed in place, and beside it the truth that no scheduler may see.
 
+mod services;
+mod switching;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
-use wattplan_model::{NodeId, PodSet, Resident, Role, Time, Workload};
-use wattplan_planner::{Placement, Plan, Snapshot, Work};
+use wattplan_model::{NodeId, PodSet, PowerState, Resident, Role, Time, Workload};
+use wattplan_planner::{MoveLimits, Placement, Plan, Snapshot, Work};
 
+use self::services::Services;
 use crate::history::History;
 use crate::{Scenario, Schedule, Stay, TaskRecord};
 
@@ -48,6 +52,9 @@ pub(crate) struct World<'a> {
     booting: Vec<NodeId>,
     /// Kept only for a scheduler that reads it.
     history: Option<History<'a>>,
+    services: Services,
+    /// The nodes that the scheduler has woken, and when each is up.
+    waking: Vec<(NodeId, Time)>,
 }
 
 impl<'a> World<'a> {
@@ -55,6 +62,8 @@ impl<'a> World<'a> {
         let mut snapshot = scenario.cluster().clone();
         for node in snapshot.nodes.iter_mut().map(Arc::make_mut) {
             (node.empty_since, node.booting_until) = (node.is_empty().then_some(0.0), None);
+
+            switching::set_state(node, PowerState::On);
         }
         Self {
             scenario,
@@ -66,6 +75,8 @@ impl<'a> World<'a> {
             expected_ends: BTreeSet::new(),
             booting: Vec::new(),
             history: learns.then(|| History::new(scenario)),
+            services: Services::new(scenario),
+            waking: Vec::new(),
         }
     }
 
@@ -73,15 +84,19 @@ impl<'a> World<'a> {
         &self.snapshot
     }
 
-    pub fn into_schedule(self) -> Schedule {
+    pub fn into_schedule(mut self) -> Schedule {
+        let horizon = self.schedule.horizon(self.scenario);
+        self.schedule.replicas.iter_mut().for_each(|(_, stay)| stay.end = stay.end.min(horizon));
+        self.schedule.replicas.retain(|(_, stay)| stay.end > stay.start);
         self.schedule
     }
 
-    /// When the next workload arrives or the next task ends.
+    /// When a workload next arrives, a task ends, a service scales or a node has booted.
     pub fn next_event(&self) -> Option<Time> {
         let arrival = self.scenario.submissions().get(self.arrived).map(|next| next.workload.created);
         let end = self.ends.peek().map(|Reverse((end, _))| end.time());
-        arrival.into_iter().chain(end).reduce(f64::min)
+        let boots = self.waking.iter().map(|&(_, at)| at);
+        arrival.into_iter().chain(end).chain(self.services.next_change()).chain(boots).reduce(f64::min)
     }
 
     /// Whether anything waits for a node, rather than for an earlier set.
@@ -93,11 +108,19 @@ impl<'a> World<'a> {
         !self.snapshot.pods.is_empty() || self.snapshot.workloads.iter().any(has_ready)
     }
 
+    /// The same, but for replicas, whose waiting is counted.
+    pub fn has_stuck_work(&self) -> bool {
+        !self.snapshot.workloads.is_empty() || self.snapshot.pods.len() > self.services.pending()
+    }
+
     /// Moves on to `time`, which must not be past the next event, and returns how many tasks end there.
     pub fn advance(&mut self, time: Time) -> usize {
         let tick = Tick::reaching(time);
         let now = tick.time();
+        self.schedule.short_replica_seconds += self.services.pending() as f64 * (now - self.snapshot.now);
         self.snapshot.now = now;
+        self.finish_boots();
+        self.scale_services();
         self.booting.retain(|&id| {
             let node = Arc::make_mut(&mut self.snapshot.nodes[id]);
             node.booting_until.take_if(|until| *until <= now);
@@ -123,6 +146,7 @@ impl<'a> World<'a> {
                 history.inform(submission, workload, now);
             }
         }
+        self.measure();
         running - self.ends.len()
     }
 
@@ -150,8 +174,18 @@ impl<'a> World<'a> {
         }
     }
 
-    pub fn carry_out(&mut self, plan: Plan) {
+    pub fn carry_out(&mut self, plan: Plan, limits: &MoveLimits) {
         plan.placements.iter().for_each(|placement| self.place(placement));
+        // A Job that has been resumed is never suspended again.
+        for (workload, hold) in self.snapshot.workloads.iter_mut().zip(plan.holds()) {
+            workload
+                .pod_sets
+                .iter_mut()
+                .filter(|set| set.is_released_whole)
+                .for_each(|set| set.holdable &= hold.is_some());
+        }
+        plan.moves.iter().for_each(|planned| self.evict(planned, limits));
+        plan.power.iter().for_each(|decision| self.switch(decision));
         let mut started: Vec<Work> = plan.placements.iter().map(|placement| placement.work).collect();
         started.sort_unstable();
         for alike in started.chunk_by(|a, b| position(*a).0 == position(*b).0) {
@@ -175,6 +209,9 @@ impl<'a> World<'a> {
         }
         let stay = Stay { node: node_id, placed: now, start, end: f64::INFINITY, load };
         let (name, role) = match work {
+            Work::Pod { pod } if let Some(service) = self.services.take_pending(&self.snapshot.pods[pod].name) => {
+                return self.start_replica(service, stay);
+            }
             Work::Pod { pod } => {
                 self.schedule.services.push(stay);
                 (self.snapshot.pods[pod].name.clone(), Role::Service)
