@@ -4,13 +4,17 @@ export KUBERNETES_VERSION ?= 1.34.3
 SCRIPTS = $(shell grep -rlE '^.!/(usr/)?bin/(env )?(ba)?sh' .ci e2e/nodes scripts)
 TARGET = $(shell scripts/target-dir)/debug
 
-.PHONY: help bench bench-forecast bench-papers build demo test lint generate soak fuzz e2e-nodes e2e-kind test-install
+.PHONY: help bench bench-forecast bench-papers build install demo test lint generate soak fuzz e2e-nodes e2e-kind test-install
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build target/debug/wattplan
 	cargo build --locked --workspace --bin wattplan
+
+install: ## Install the command line with cargo, as wattplan and as kubectl wattplan
+	cargo install --locked --path .
+	ln -sf wattplan "$${CARGO_INSTALL_ROOT:-$${CARGO_HOME:-$$HOME/.cargo}}/bin/kubectl-wattplan"
 
 demo: ## Run examples/ on a real control plane
 	cargo build --locked --workspace --bin wattplan --example demo
@@ -39,7 +43,8 @@ fuzz: ## Fuzz our own parsers: [SECONDS=120] [ONLY="values trace objects"]; need
 
 # The private network reaches nothing, so the programs are fetched first.
 e2e-nodes: build ## Install the chart on three real kubelets and break things; needs root or sudo
-	@for program in etcd helm kube-apiserver kube-controller-manager kube-proxy kube-scheduler kubectl kubelet; do \
+	@for program in etcd helm kube-apiserver kube-controller-manager kube-proxy kube-scheduler kubectl kubelet \
+	  sushy-emulator; do \
 	  scripts/tool $$program >/dev/null || exit; done
 	@mkdir -p $(TARGET)/e2e-logs
 	cargo test --locked --workspace --test nodes --config 'target."cfg(unix)".runner=["$(CURDIR)/e2e/nodes/isolate"]' \

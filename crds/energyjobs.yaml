@@ -61,29 +61,30 @@ spec:
                 type: integer
               deadline:
                 description: |-
-                  When the job must have ended: a duration from its creation, such as 2h, or an RFC 3339 time.
+                  When the job must have ended: a duration from its creation, such as 2h or 1d, the next time of day such as
+                  06:00 Europe/Berlin (UTC if no zone is named), or an RFC 3339 time.
                   Only tasks with a deadline and an estimatedDuration are held for cheaper room. A late job runs on.
-                maxLength: 40
+                maxLength: 48
                 nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: >-
-                    must be a duration above zero such as 2h or 1h30m, or a time such as
-                    2030-01-31T06:00:00Z
-                  rule: "self.matches('^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ? !format.datetime().validate(self).hasValue() : self.matches('^([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$') && self.matches('[1-9]')"
+                    must be a duration above zero such as 1h30m or 1d, a time of day such as 06:00
+                    Europe/Berlin, or a time such as 2030-01-31T06:00:00Z
+                  rule: "self.matches('^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ? !format.datetime().validate(self).hasValue() : self.matches('^([01]?[0-9]|2[0-3]):([0-5][0-9])( [A-Za-z][-+_/A-Za-z0-9]*)?$') ? !self.contains(' ') || timestamp(0).getHours(self.split(' ')[1]) >= 0 : self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$') && self.matches('[1-9]')"
               map:
                 description: The first stage. Give it either splits or tasks.
                 properties:
                   estimatedDuration:
                     description: How long one task takes on a node of speed 1, such as 5m.
-                    maxLength: 40
+                    maxLength: 48
                     nullable: true
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 90s, 5m or 1h30m
+                    - message: must be a duration such as 90s, 1h30m or 1d
                       rule: >-
                         self != '' &&
-                        self.matches('^([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
+                        self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
                     - message: must be above zero
                       rule: self.matches('[1-9]')
                   locality:
@@ -272,14 +273,14 @@ spec:
                 properties:
                   estimatedDuration:
                     description: How long one task takes on a node of speed 1, such as 1m.
-                    maxLength: 40
+                    maxLength: 48
                     nullable: true
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 90s, 5m or 1h30m
+                    - message: must be a duration such as 90s, 1h30m or 1d
                       rule: >-
                         self != '' &&
-                        self.matches('^([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
+                        self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
                     - message: must be above zero
                       rule: self.matches('[1-9]')
                   tasks:

@@ -178,3 +178,17 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 19m}
       - {expr: *firing, eval_time: 20m, exp_samples: [{labels: '{alertname="WattplanUsageLost", cluster="east"}', value: 1}]}
+
+  - name: a node does not boot, one ignores a shutdown, and a BMC stays silent
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'wattplan_power_nodes{state="off"}', values: 5x20}
+      - {series: 'wattplan_power_nodes{state="set-aside"}', values: 0x4 1 0x15}
+      - {series: 'wattplan_bmc_faults', values: 1x16 0x4}
+      - {series: 'wattplan_power_events_total{reason="ShutdownIgnored"}', values: 0x18 1x2}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m}
+      - {expr: *firing, eval_time: 5m, exp_samples: [{labels: '{alertname="WattplanNodeDidNotBoot"}', value: 1}]}
+      - {expr: *firing, eval_time: 15m, exp_samples: [{labels: '{alertname="WattplanBmcFailing"}', value: 1}]}
+      - {expr: *firing, eval_time: 20m, exp_samples: [{labels: '{alertname="WattplanShutdownIgnored"}', value: 1}]}

@@ -144,16 +144,19 @@ spec:
                 type: integer
               deadline:
                 description: |-
-                  When the job must have ended: a duration from its creation, such as 2h, or an RFC 3339 time.
+                  When the job must have ended: a duration from its creation, such as 2h or 1d, the next time of day such as
+                  06:00 Europe/Berlin (UTC if no zone is named), or an RFC 3339 time.
                   Only tasks with a deadline and an estimatedDuration are held for cheaper room. A late job runs on.
-                maxLength: 40
+                maxLength: 48
                 nullable: true
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration above zero such as 2h or 1h30m, or a
-                    time such as 2030-01-31T06:00:00Z
+                - message: must be a duration above zero such as 1h30m or 1d, a time
+                    of day such as 06:00 Europe/Berlin, or a time such as 2030-01-31T06:00:00Z
                   rule: 'self.matches(''^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$'')
-                    ? !format.datetime().validate(self).hasValue() : self.matches(''^([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$'')
+                    ? !format.datetime().validate(self).hasValue() : self.matches(''^([01]?[0-9]|2[0-3]):([0-5][0-9])(
+                    [A-Za-z][-+_/A-Za-z0-9]*)?$'') ? !self.contains('' '') || timestamp(0).getHours(self.split(''
+                    '')[1]) >= 0 : self.matches(''^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$'')
                     && self.matches(''[1-9]'')'
               map:
                 description: The first stage. Give it either splits or tasks.
@@ -161,12 +164,12 @@ spec:
                   estimatedDuration:
                     description: How long one task takes on a node of speed 1, such
                       as 5m.
-                    maxLength: 40
+                    maxLength: 48
                     nullable: true
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 90s, 5m or 1h30m
-                      rule: self != '' && self.matches('^([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
+                    - message: must be a duration such as 90s, 1h30m or 1d
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
                     - message: must be above zero
                       rule: self.matches('[1-9]')
                   locality:
@@ -367,12 +370,12 @@ spec:
                   estimatedDuration:
                     description: How long one task takes on a node of speed 1, such
                       as 1m.
-                    maxLength: 40
+                    maxLength: 48
                     nullable: true
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 90s, 5m or 1h30m
-                      rule: self != '' && self.matches('^([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
+                    - message: must be a duration such as 90s, 1h30m or 1d
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
                     - message: must be above zero
                       rule: self.matches('[1-9]')
                   tasks:
@@ -864,11 +867,11 @@ spec:
                     default: 3m
                     description: How long a node must stay over its threshold before
                       a pod is moved.
-                    maxLength: 40
+                    maxLength: 48
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 90s, 5m or 1h30m
-                      rule: self != '' && self.matches('^([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
+                    - message: must be a duration such as 90s, 1h30m or 1d
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
                   history:
                     default:
                       days: 14
@@ -940,26 +943,107 @@ spec:
                 - message: watts must be above zero at cpuPercent 100
                   rule: size(self) < 2 || self[size(self) - 1].watts > 0.0
               powerOff:
-                description: Set this only where something, such as an autoscaler,
-                  really turns empty nodes off.
+                description: 'Set this where empty nodes go off: by wattplan, if it
+                  has control, or else by something such as an autoscaler.'
                 nullable: true
                 properties:
                   afterIdle:
                     default: 10m
                     description: How long a node stays on once it is empty.
-                    maxLength: 40
+                    maxLength: 48
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 90s, 5m or 1h30m
-                      rule: self != '' && self.matches('^([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
+                    - message: must be a duration such as 90s, 1h30m or 1d
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
                   bootTime:
                     default: 2m
-                    description: How long it takes to come back.
-                    maxLength: 40
+                    description: How long it takes to come back. With control, this
+                      is a first guess, and each node's real time is learned.
+                    maxLength: 48
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 90s, 5m or 1h30m
-                      rule: self != '' && self.matches('^([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
+                    - message: must be a duration such as 90s, 1h30m or 1d
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
+                  control:
+                    description: Has wattplan switch the nodes itself, through their
+                      BMCs.
+                    nullable: true
+                    properties:
+                      address:
+                        description: |-
+                          Where each node's BMC is, with {node} for the node's name. For Redfish it is the URL of a BMC or of one
+                          system, for IPMI a host with an optional port, and for Metal3 a BareMetalHost's namespace/name.
+                        maxLength: 512
+                        type: string
+                      addresses:
+                        additionalProperties:
+                          type: string
+                        description: The addresses that do not follow that pattern,
+                          by node.
+                        maxProperties: 5000
+                        type: object
+                      cipherSuite:
+                        description: The IPMI cipher suite. If absent, ipmitool asks
+                          the BMC for its best.
+                        format: uint32
+                        maximum: 17
+                        minimum: 1
+                        nullable: true
+                        type: integer
+                      credentialsSecret:
+                        description: |-
+                          A Secret in wattplan's namespace, with username, password and perhaps ca.crt. Metal3 needs one only for
+                          hosts in another cluster, and reads its key kubeconfig.
+                        maxLength: 253
+                        minLength: 1
+                        nullable: true
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      driver:
+                        description: How the BMCs are reached.
+                        enum:
+                        - Redfish
+                        - IPMI
+                        - Metal3
+                        type: string
+                      insecureSkipVerify:
+                        default: false
+                        description: Accept any certificate from a Redfish BMC.
+                        type: boolean
+                      maxCyclesPerDay:
+                        default: 4
+                        description: How often one node may go off in 24 hours.
+                        format: uint32
+                        maximum: 96
+                        minimum: 0
+                        type: integer
+                      minNodesOn:
+                        default: 0
+                        description: How many of this profile's nodes always stay
+                          on.
+                        format: uint32
+                        maximum: 4294967295
+                        minimum: 0
+                        type: integer
+                      spareNodes:
+                        default: 1
+                        description: |-
+                          Room that is kept on for bursts and a failed node, in nodes of the median size. The largest value among
+                          profiles counts for the cluster.
+                        format: uint32
+                        maximum: 4294967295
+                        minimum: 0
+                        type: integer
+                    required:
+                    - driver
+                    type: object
+                    x-kubernetes-validations:
+                    - message: must have address or addresses
+                      rule: has(self.address) && self.address != '' || has(self.addresses)
+                        && size(self.addresses) > 0
+                    - fieldPath: .credentialsSecret
+                      message: must be set for Redfish and IPMI
+                      rule: self.driver == 'Metal3' || has(self.credentialsSecret)
                   watts:
                     default: 0
                     description: What it draws while off.
@@ -1166,7 +1250,7 @@ rules:
     resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, resourcequotas]
     verbs: [list, watch]
   - apiGroups: [batch]
-    resources: [jobs]
+    resources: [cronjobs, jobs]
     verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
@@ -1192,6 +1276,11 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  # To list its certificate.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [wattplan]
+    verbs: [get, update]
 ---
 # Source: wattplan/templates/rbac.yaml
 # What it needs where it runs work. With `namespaces` set, it is granted only in those.
@@ -1210,6 +1299,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/binding, pods/eviction]
     verbs: [create]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, patch]
   # For ttlSecondsAfterFinished.
   - apiGroups: [wattplan.dev]
     resources: [energyjobs]
@@ -1309,7 +1401,7 @@ subjects:
 
 ---
 # Source: wattplan/templates/rbac.yaml
-# Its own namespace holds the Lease, and the history that it learns from.
+# Its own namespace holds the Leases, the history that it learns from, and the BMCs' credentials.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -1324,9 +1416,13 @@ rules:
     resources: [leases]
     resourceNames: [wattplan]
     verbs: [get, list, watch, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [wattplan-heartbeat]
+    verbs: [get, create, patch]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, create, update, delete]
+    verbs: [get, list, create, update, delete]
 ---
 # Source: wattplan/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1345,7 +1441,7 @@ subjects:
     namespace: "wattplan"
 ---
 # Source: wattplan/templates/service.yaml
-# For metrics only. The extender listens on the pod's loopback, out of the network's reach.
+# For metrics and the admission webhook. The extender listens on the pod's loopback, out of the network's reach.
 apiVersion: v1
 kind: Service
 metadata:
@@ -1362,6 +1458,9 @@ spec:
     - name: metrics
       port: 8080
       targetPort: metrics
+    - name: webhook
+      port: 443
+      targetPort: webhook
 
 ---
 # Source: wattplan/templates/deployment.yaml
@@ -1428,6 +1527,7 @@ spec:
             - --solver=auto
             - --objective=energy
             - --rebalance=overload
+            - --webhook-addr=0.0.0.0:9443
             - --no-finalizer
           env:
             - name: WATTPLAN_STATE_NAMESPACE
@@ -1439,6 +1539,8 @@ spec:
           ports:
             - name: metrics
               containerPort: 8080
+            - name: webhook
+              containerPort: 9443
           readinessProbe:
             httpGet:
               path: /readyz
@@ -1463,6 +1565,7 @@ spec:
             requests:
               cpu: 250m
               memory: 256Mi
+          volumeMounts:
         - name: kube-scheduler
           image: "registry.k8s.io/kube-scheduler:v1.35.0"
           imagePullPolicy: IfNotPresent
@@ -1504,3 +1607,108 @@ spec:
         - name: scheduler-config
           configMap:
             name: wattplan
+
+---
+# Source: wattplan/templates/watchdog.yaml
+# Starts all held work and wakes all nodes when the operator has been down for a time. It needs nothing else of ours.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: wattplan-watchdog
+  namespace: "wattplan"
+  labels:
+    app.kubernetes.io/name: wattplan
+    app.kubernetes.io/instance: "wattplan"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: wattplan-watchdog
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: wattplan
+        app.kubernetes.io/name: wattplan-watchdog
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: wattplan
+      # The Service would set WATTPLAN_* variables, which is where wattplan looks for its flags.
+      enableServiceLinks: false
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
+      priorityClassName: "wattplan"
+      containers:
+        - name: watchdog
+          image: "wattplan:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [watchdog, "--after=10m"]
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            requests:
+              cpu: 10m
+              memory: 32Mi
+
+---
+# Source: wattplan/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: wattplan
+  labels:
+    app.kubernetes.io/name: wattplan
+    app.kubernetes.io/instance: "wattplan"
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: labelled.wattplan.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # While wattplan is down, work runs as it would without it.
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service: {name: wattplan, namespace: "wattplan", path: /admit}
+    rules: [{"apiGroups":["batch"],"apiVersions":["v1"],"operations":["CREATE"],"resources":["jobs"]},{"apiGroups":[""],"apiVersions":["v1"],"operations":["CREATE"],"resources":["pods"]}]
+    namespaceSelector:
+      matchExpressions: [{"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["kube-system","wattplan"]}]
+    matchConditions:
+      - name: marks
+        expression: "[object.metadata, object.?spec.?template.?metadata.orValue({})].exists(it, it.?labels.orValue({}).exists(key, key in [\"wattplan.dev/deadline\", \"wattplan.dev/managed\"]) || \"wattplan.dev/finish-by\" in it.?annotations.orValue({}))"
+  - name: managed-namespace.wattplan.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # While wattplan is down, work runs as it would without it.
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service: {name: wattplan, namespace: "wattplan", path: /admit}
+    rules: [{"apiGroups":[""],"apiVersions":["v1"],"operations":["CREATE"],"resources":["pods"]}]
+    namespaceSelector:
+      matchExpressions: [{"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["kube-system","wattplan"]},{"key":"wattplan.dev/managed","operator":"In","values":["true"]}]
+    matchConditions:
+      - name: marks
+        expression: "![object.metadata, object.?spec.?template.?metadata.orValue({})].exists(it, it.?labels.orValue({}).exists(key, key in [\"wattplan.dev/deadline\", \"wattplan.dev/managed\"]) || \"wattplan.dev/finish-by\" in it.?annotations.orValue({}))"
+  - name: namespace-deadline.wattplan.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # While wattplan is down, work runs as it would without it.
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service: {name: wattplan, namespace: "wattplan", path: /admit}
+    rules: [{"apiGroups":["batch"],"apiVersions":["v1"],"operations":["CREATE"],"resources":["jobs"]}]
+    namespaceSelector:
+      matchExpressions: [{"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["kube-system","wattplan"]},{"key":"wattplan.dev/deadline","operator":"Exists"}]
+    matchConditions:
+      - name: marks
+        expression: "![object.metadata, object.?spec.?template.?metadata.orValue({})].exists(it, it.?labels.orValue({}).exists(key, key in [\"wattplan.dev/deadline\", \"wattplan.dev/managed\"]) || \"wattplan.dev/finish-by\" in it.?annotations.orValue({}))"

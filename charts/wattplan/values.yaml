@@ -19,6 +19,21 @@ logLevel: info
 extraArgs: []
 extraEnv: []
 
+webhook:
+  enabled: true
+  certManager: false
+
+watchdog:
+  after: 10m
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+
+power:
+  enabled: false
+  secrets: []
+
 prometheus:
   url: ""
   tokenSecret:

@@ -188,6 +188,19 @@ impl Api {
         writes.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap() as u64).sum()
     }
 
+    /// Waits until the API server calls wattplan's webhook.
+    pub fn wait_for_webhook(&self) {
+        let pod = [
+            "run",
+            "probe",
+            "--image=none",
+            "--labels=wattplan.dev/managed=true",
+            "--dry-run=server",
+            "-o=jsonpath={.spec.schedulerName}",
+        ];
+        wait_until("the webhook to be called", || self.try_kubectl(&pod, "").is_ok_and(|name| name == "wattplan"));
+    }
+
     /// Waits until every CRD is served.
     pub fn wait_for_crds(&self) {
         for name in self.list("customresourcedefinitions", "").iter().filter_map(|crd| crd["metadata"]["name"].as_str())

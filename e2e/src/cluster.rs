@@ -66,6 +66,28 @@ impl Cluster {
         self.wattplan_with(Setup { args, ..Setup::default() })
     }
 
+    /// The same, with the webhook of manifests/. It waits until the API server calls that.
+    pub fn wattplan_with_webhook(&self, args: &[&str]) -> Wattplan {
+        let (address, mut configuration) =
+            (self.sandbox.free_address(), shipped("admissionregistration.k8s.io/v1").remove(0));
+        for webhook in configuration["webhooks"].as_array_mut().unwrap() {
+            webhook["clientConfig"] = json!({"url": format!("https://{address}/admit")});
+        }
+        self.apply(configuration);
+        let wattplan = self.wattplan(&[args, &[&format!("--webhook-addr={address}")]].concat());
+        self.wait_for_webhook();
+        wattplan
+    }
+
+    /// Starts `wattplan watchdog`, with the rights that the chart gives it.
+    pub fn watchdog(&self, after: &str) -> Process {
+        let mut command = self.command(wattplan_binary());
+        command
+            .args(["watchdog", "--state-namespace=wattplan", "--after", after])
+            .env("KUBECONFIG", self.wattplan_kubeconfig());
+        self.sandbox.spawn("watchdog", command)
+    }
+
     pub fn wattplan_with(&self, setup: Setup) -> Wattplan {
         Wattplan::start(self, setup)
     }
@@ -103,16 +125,16 @@ impl Cluster {
 
 fn install(api: &Api) {
     api.kubectl(&["create", "-f", "manifests/namespace.yaml", "-f", "crds"]);
-    api.try_kubectl(&["create", "-f", "-"], shipped_roles()).unwrap();
+    let roles = json!({"apiVersion": "v1", "kind": "List", "items": shipped("rbac.authorization.k8s.io/v1")});
+    api.try_kubectl(&["create", "-f", "-"], roles).unwrap();
     api.wait_for_crds();
 }
 
-/// The roles and bindings of manifests/.
-fn shipped_roles() -> Value {
+/// The objects of manifests/ that have this `apiVersion`.
+fn shipped(version: &str) -> Vec<Value> {
     let install = fs::read_to_string(repository("manifests/install.yaml")).unwrap();
-    let mut objects: Vec<Value> = serde_saphyr::from_multiple(&install).unwrap();
-    objects.retain(|object| object["apiVersion"] == "rbac.authorization.k8s.io/v1");
-    json!({"apiVersion": "v1", "kind": "List", "items": objects})
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&install).unwrap();
+    objects.into_iter().filter(|object| object["apiVersion"] == version).collect()
 }
 
 impl Deref for Cluster {

@@ -19,6 +19,7 @@
 //! The `wattplan` binary is taken from the target folder: run `cargo build --workspace --bins` first.
 
 mod api;
+mod bmc;
 mod cluster;
 mod control_plane;
 mod link;
@@ -32,12 +33,13 @@ mod wait;
 mod wattplan;
 
 pub use api::Api;
+pub use bmc::Bmc;
 pub use cluster::Cluster;
 pub use link::Link;
 pub use process::Process;
 pub use programs::{extra_flags, repository, run, setting, tool, wattplan_binary};
 pub use prometheus::Prometheus;
-pub use real_nodes::RealNodes;
+pub use real_nodes::{BRIDGE, RealNodes};
 pub use sandbox::Sandbox;
 pub use stand_in::{Ending, Kubelets, Node, Run};
 pub use wait::{eventually, eventually_within, holds_for, wait_until};

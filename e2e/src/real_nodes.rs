@@ -13,7 +13,7 @@ use crate::programs::build_folder;
 use crate::{Api, Process, Sandbox, repository, run, tool};
 
 /// The address of the bridge that e2e/nodes/isolate makes.
-const BRIDGE: Ipv4Addr = Ipv4Addr::new(10, 200, 0, 1);
+pub const BRIDGE: Ipv4Addr = Ipv4Addr::new(10, 200, 0, 1);
 const NODES: u8 = 3;
 
 /// A cluster with the stock scheduler, a default StorageClass of local volumes, and the image `wattplan:e2e`.
@@ -79,12 +79,16 @@ impl RealNodes {
         }
     }
 
+    pub fn is_kind(&self) -> bool {
+        self.machines.is_empty()
+    }
+
     fn machine(&self, node: &str) -> Option<&Machine> {
         self.machines.iter().find(|machine| machine.name == node)
     }
 
     /// One volume on each node, in place of kind's provisioner.
-    fn add_local_volumes(&self) {
+    pub fn add_local_volumes(&self) {
         self.apply(json!({
             "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass",
             "metadata": {"name": "local", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},

@@ -144,7 +144,7 @@ impl Pair {
     fn server_config(&self) -> Result<Arc<ServerConfig>> {
         let chain = CertificateDer::pem_slice_iter(self.certificate.as_bytes()).collect::<Result<_, _>>()?;
         let builder = ServerConfig::builder_with_provider(crate::tls::provider().into());
-let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
+        let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
         Ok(builder.with_single_cert(chain, PrivateKeyDer::from_pem_slice(self.key.as_bytes())?)?.into())
     }
 }

@@ -4,22 +4,24 @@ use std::mem::{Discriminant, discriminant};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use backon::{Retryable};
-use futures::{StreamExt};
+use backon::Retryable;
+use futures::StreamExt;
 use k8s_openapi::api::core::v1::{ObjectReference, Pod};
-use kube::{Resource};
-use rustc_hash::{FxHashMap};
+use kube::Resource;
+use rustc_hash::FxHashMap;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::{JoinSet};
-use tokio_util::task::{JoinMap};
+use tokio::task::JoinSet;
+use tokio_util::task::JoinMap;
 use tokio_util::time::{DelayQueue, delay_queue};
-use wattplan_cache::{Key};
+use wattplan_cache::Key;
 use wattplan_cache::convert::{TaskPod, uid};
 
-use crate::bmc::{Command};
-use crate::controllers::{Action, ApiError, Created, Input, Launch, Phase, RETRIES, Reply, StatusWrite, Step, Write, WriteResult, Written};
+use super::archive::MoveRecorder;
 use super::{PowerClient, Writer, now};
-use super::archive::{MoveRecorder};
+use crate::bmc::Command;
+use crate::controllers::{
+    Action, ApiError, Created, Input, Launch, Phase, RETRIES, Reply, StatusWrite, Step, Write, WriteResult, Written,
+};
 
 /// Of each kind of request, so many may be in flight for one namespace, and for all. So one tenant's backlog stands
 /// before another's request with only a few of its own.

@@ -4,10 +4,10 @@
 mod baseline;
 mod meter;
 
-use std::sync::{Arc};
-use std::time::{Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use k8s_openapi::api::coordination::v1::{Lease};
+use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, Client};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinError, JoinSet};

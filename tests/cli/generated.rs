@@ -39,8 +39,13 @@ fn completions_know_the_commands_and_flags() {
 #[test]
 fn the_command_reference_follows_the_flags() {
     let mut page = format!("# Commands\n\n{NOTICE}\n");
-    for command in wattplan::cli::command().get_subcommands() {
-        write!(page, "\n## wattplan {}\n\n{}.\n", command.get_name(), command.get_about().unwrap()).unwrap();
+    let root = wattplan::cli::command();
+    let commands = root.get_subcommands().flat_map(|command| {
+        let inner = command.get_subcommands().map(move |inner| (format!("{command} {inner}"), inner));
+        [(command.to_string(), command)].into_iter().chain(inner)
+    });
+    for (name, command) in commands {
+        write!(page, "\n## wattplan {name}\n\n{}.\n", command.get_about().unwrap()).unwrap();
         let rows: String = command.get_arguments().filter(|arg| !arg.is_hide_set()).map(argument_row).collect();
         if !rows.is_empty() {
             write!(page, "\n| argument | meaning | default |\n|---|---|---|\n{rows}").unwrap();

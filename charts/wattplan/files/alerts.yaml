@@ -174,3 +174,33 @@ groups:
           runbook: >-
             The leader's log and each NodeProfile's UsageMeasured condition give the cause. Check metrics-server, or the
             Prometheus at prometheus.url.
+
+      - alert: WattplanNodeDidNotBoot
+        expr: max by (cluster) (wattplan_power_nodes{state="set-aside"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A node that wattplan woke has not become Ready.
+          description: "Nodes set aside: {{ $value }}. Others are woken in their place, while there are any."
+          runbook: >-
+            `wattplan power status` names the node. Look at its console. It is taken back as soon as it is Ready.
+
+      - alert: WattplanBmcFailing
+        expr: max by (cluster) (wattplan_bmc_faults) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: wattplan cannot use some nodes' BMCs.
+          description: "Nodes affected: {{ $value }}. Those that are on stay on, and those that are off cannot be woken."
+          runbook: >-
+            Each NodeProfile's PowerControlled condition gives the cause. A refused password is tried again only once
+            its Secret has changed.
+
+      - alert: WattplanShutdownIgnored
+        expr: sum by (cluster) (increase(wattplan_power_events_total{reason="ShutdownIgnored"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A node ran on after wattplan asked it to shut down.
+          description: It is back in use, and stays on for a day. wattplan never forces a node off.
+          runbook: >-
+            `wattplan power status` names the node. Have its system shut down on the power button, as logind does with
+            HandlePowerKey=poweroff.

@@ -80,3 +80,61 @@ subjects:
     name: wattplan
     namespace: {{ .Release.Namespace | quote }}
 {{- end }}
+
+{{/* All that a plan is made from. */}}
+{{- define "wattplan.readRules" -}}
+- apiGroups: [""]
+  resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, resourcequotas]
+  verbs: [list, watch]
+- apiGroups: [batch]
+  resources: [cronjobs, jobs]
+  verbs: [list, watch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch]
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: [list, watch]
+- apiGroups: [node.k8s.io]
+  resources: [runtimeclasses]
+  verbs: [list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [csinodes]
+  verbs: [list, watch]
+- apiGroups: [metrics.k8s.io]
+  resources: [nodes, pods]
+  verbs: [list]
+- apiGroups: [wattplan.dev]
+  resources: [energyjobs, nodeprofiles]
+  verbs: [get, list, watch]
+{{- end }}
+
+{{/* What it takes to switch nodes: in the cluster, and in wattplan's namespace. */}}
+{{- define "wattplan.powerRules" -}}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, patch]
+- apiGroups: [metal3.io]
+  resources: [baremetalhosts]
+  verbs: [get, patch]
+- apiGroups: [infrastructure.cluster.x-k8s.io]
+  resources: [metal3machines]
+  verbs: [get]
+- apiGroups: [cluster.x-k8s.io]
+  resources: [machines]
+  verbs: [get, patch]
+{{- end }}
+
+{{- define "wattplan.ownRules" -}}
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, create, update, delete]
+{{- if .power }}
+- apiGroups: [""]
+  resources: [secrets]
+  {{- with .secrets }}
+  resourceNames: {{ toJson . }}
+  {{- end }}
+  verbs: [get]
+{{- end }}
+{{- end }}

@@ -1,4 +1,5 @@
 {{- $prometheus := .Values.prometheus }}
+{{- $issued := and .Values.webhook.enabled .Values.webhook.certManager }}
 {{- $credentials := or $prometheus.tokenSecret.name $prometheus.caConfigMap.name }}
 {{- if and (or $credentials $prometheus.powerSource) (not $prometheus.url) }}
 {{- fail "prometheus.tokenSecret, prometheus.caConfigMap and prometheus.powerSource need prometheus.url" }}
@@ -60,6 +61,12 @@ spec:
             - --objective={{ .Values.objective }}
             {{- /* YAML reads a bare `off` as false. */}}
             - --rebalance={{ .Values.rebalance | default "off" }}
+            {{- if .Values.webhook.enabled }}
+            - --webhook-addr=0.0.0.0:9443
+            {{- end }}
+            {{- if $issued }}
+            - --webhook-cert-dir=/etc/webhook
+            {{- end }}
             {{- if not .Values.finalizer }}
             - --no-finalizer
             {{- end }}
@@ -100,6 +107,8 @@ spec:
           ports:
             - name: metrics
               containerPort: 8080
+            - name: webhook
+              containerPort: 9443
           readinessProbe:
             httpGet:
               path: /readyz
@@ -110,12 +119,17 @@ spec:
           {{- include "wattplan.container" . | nindent 10 }}
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
-          {{- if $credentials }}
           volumeMounts:
+            {{- if $issued }}
+            - name: webhook
+              mountPath: /etc/webhook
+              readOnly: true
+            {{- end }}
+            {{- if $credentials }}
             - name: prometheus
               mountPath: /etc/prometheus
               readOnly: true
-          {{- end }}
+            {{- end }}
         - name: kube-scheduler
           image: {{ printf "%s:%s" .Values.scheduler.image.repository (include "wattplan.schedulerTag" .) | quote }}
           imagePullPolicy: {{ .Values.scheduler.image.pullPolicy }}
@@ -146,6 +160,11 @@ spec:
         - name: scheduler-config
           configMap:
             name: wattplan
+        {{- if $issued }}
+        - name: webhook
+          secret:
+            secretName: wattplan-webhook
+        {{- end }}
         {{- if $credentials }}
         - name: prometheus
           projected:

@@ -10,6 +10,9 @@ spec:
   # Egress stays open, since no portable rule can name the API server.
   policyTypes: [Ingress]
   ingress:
+    # For the same reason, anyone may ask the webhook, whose answers change nothing by themselves.
+    - ports:
+        - port: webhook
     - ports:
         - port: metrics
       {{- with .Values.networkPolicy.metricsFrom }}

@@ -11,36 +11,23 @@ metadata:
   labels:
     {{- include "wattplan.labels" . | nindent 4 }}
 rules:
-  - apiGroups: [""]
-    resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, resourcequotas]
-    verbs: [list, watch]
-  - apiGroups: [batch]
-    resources: [jobs]
-    verbs: [list, watch]
-  - apiGroups: [policy]
-    resources: [poddisruptionbudgets]
-    verbs: [list, watch]
-  - apiGroups: [scheduling.k8s.io]
-    resources: [priorityclasses]
-    verbs: [list, watch]
-  - apiGroups: [node.k8s.io]
-    resources: [runtimeclasses]
-    verbs: [list, watch]
-  - apiGroups: [storage.k8s.io]
-    resources: [csinodes]
-    verbs: [list, watch]
-  - apiGroups: [metrics.k8s.io]
-    resources: [nodes, pods]
-    verbs: [list]
-  - apiGroups: [wattplan.dev]
-    resources: [energyjobs, nodeprofiles]
-    verbs: [get, list, watch]
+  {{- include "wattplan.readRules" . | nindent 2 }}
   - apiGroups: [wattplan.dev]
     resources: [energyjobs/status, nodeprofiles/status]
     verbs: [patch, update]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  {{- if and .Values.webhook.enabled (not .Values.webhook.certManager) }}
+  # To list its certificate.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [wattplan]
+    verbs: [get, update]
+  {{- end }}
+  {{- if .Values.power.enabled }}
+  {{- include "wattplan.powerRules" . | nindent 2 }}
+  {{- end }}
 ---
 # What it needs where it runs work. With `namespaces` set, it is granted only in those.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -56,12 +43,15 @@ rules:
   - apiGroups: [""]
     resources: [pods/binding, pods/eviction]
     verbs: [create]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, patch]
   # For ttlSecondsAfterFinished.
   - apiGroups: [wattplan.dev]
     resources: [energyjobs]
     verbs: [delete]
 ---
-# Its own namespace holds the Lease, and the history that it learns from.
+# Its own namespace holds the Leases, the history that it learns from, and the BMCs' credentials.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -71,9 +61,11 @@ rules:
     resources: [leases]
     resourceNames: [wattplan]
     verbs: [get, list, watch, update]
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [get, create, update, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [wattplan-heartbeat]
+    verbs: [get, create, patch]
+  {{- include "wattplan.ownRules" (dict "power" .Values.power.enabled "secrets" .Values.power.secrets) | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

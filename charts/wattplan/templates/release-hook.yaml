@@ -1,7 +1,7 @@
 {{- /*
-Takes wattplan's finalizer off the pods that it no longer serves: all of them after an uninstall, and those outside
-`namespaces` after an upgrade. By then wattplan's own roles there are gone, so it can add no more, and the hook needs
-a role of its own.
+Lets go of what wattplan no longer serves: all work and all nodes after an uninstall, and after an upgrade the work outside
+`namespaces`, or the nodes if power control has been turned off. By then wattplan's own roles there are gone, so it can
+take no more, and the hook needs roles of its own.
 */}}
 {{- define "wattplan.hook" -}}
 name: {{ .name | default "wattplan-release" }}
@@ -17,7 +17,15 @@ annotations:
 {{- $jobs = append $jobs (dict "name" "wattplan-release-others" "on" "post-upgrade,post-rollback" "args" $args) }}
 {{- $on = "post-delete,post-upgrade,post-rollback" }}
 {{- end }}
-{{- if .Values.finalizer }}
+{{- $wake := list "power" "on" "--all" (print "--namespace=" .Release.Namespace) }}
+{{- $power := .Values.power.enabled }}
+{{- if $power }}
+{{- $jobs = prepend $jobs (dict "name" "wattplan-power-on" "on" "post-delete" "args" $wake) }}
+{{- else if contains "baremetalhosts" (toJson (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "wattplan")) }}
+{{- $jobs = prepend $jobs (dict "name" "wattplan-power-on" "on" "post-upgrade" "args" $wake) }}
+{{- $on = "post-delete,post-upgrade,post-rollback" }}
+{{- $power = true }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -29,9 +37,19 @@ kind: ClusterRole
 metadata:
   {{- include "wattplan.hook" (dict "on" $on "weight" 0) | nindent 2 }}
 rules:
+  {{- include "wattplan.readRules" . | nindent 2 }}
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, patch]
+    verbs: [get, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, patch]
+  {{- if $power }}
+  {{- include "wattplan.powerRules" . | nindent 2 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -42,12 +60,33 @@ subjects:
   - kind: ServiceAccount
     name: wattplan-release
     namespace: {{ .Release.Namespace | quote }}
+{{- if $power }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "wattplan.hook" (dict "on" $on "weight" 0) | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
+rules:
+  {{- include "wattplan.ownRules" (dict "power" true "secrets" .Values.power.secrets) | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "wattplan.hook" (dict "on" $on "weight" 1) | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: wattplan-release}
+subjects:
+  - kind: ServiceAccount
+    name: wattplan-release
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}
 {{- range $job := $jobs }}
 ---
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- include "wattplan.hook" (set $job "weight" 2) | nindent 2 }}
+  {{- include "wattplan.hook" (set $job "weight" (ternary 2 3 (eq (first $job.args) "release"))) | nindent 2 }}
   namespace: {{ $.Release.Namespace | quote }}
 spec:
   template:
@@ -62,5 +101,4 @@ spec:
           {{- include "wattplan.container" $ | nindent 10 }}
           resources:
             {{- toYaml $.Values.resources | nindent 12 }}
-{{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-# For metrics only. The extender listens on the pod's loopback, out of the network's reach.
+# For metrics and the admission webhook. The extender listens on the pod's loopback, out of the network's reach.
 apiVersion: v1
 kind: Service
 metadata:
@@ -10,3 +10,6 @@ spec:
     - name: metrics
       port: 8080
       targetPort: metrics
+    - name: webhook
+      port: 443
+      targetPort: webhook

@@ -101,7 +101,7 @@ fn bad_jobs_are_refused_by_field() {
         ("spec.map.template.spec.nodeName", json!("n1"), "spec.map.template.spec.nodeName"),
         ("spec.reduce.template.spec.restartPolicy", json!("Always"), "spec.reduce.template.spec.restartPolicy"),
     ];
-    let deadlines = ["", "0s", "-1h", "2d", "30m1h", "9999999h", "2030-01-31", "2030-02-30T00:00:00Z"];
+    let deadlines = ["", "0s", "-1h", "2w", "24:00", "30m1h", "9999999h", "2030-01-31", "2030-02-30T00:00:00Z"];
     cases.extend(deadlines.map(|deadline| ("spec.deadline", json!(deadline), "spec.deadline")));
     assert_refused(&cluster, &job(), cases);
 
@@ -112,7 +112,8 @@ fn bad_jobs_are_refused_by_field() {
         ("spec.map.splits", json!([{"count": 99_997, "name": "s3://bucket/día 1"}, {"claim": "data"}, {}])),
         ("spec.map.splits.0", json!({"nodeSelector": expressions("Exists", &[], 16)})),
     ];
-    let deadlines = ["90s", "1h30m", "1.5h", "500ms", "2030-01-31T06:00:00.5+05:30"];
+    let deadlines =
+        ["90s", "1d", "06:00", "06:00 Europe/Berlin", "1h30m", "1.5h", "500ms", "2030-01-31T06:00:00.5+05:30"];
     cases.extend(deadlines.map(|deadline| ("spec.deadline", json!(deadline))));
     assert_accepted(&cluster, &job(), cases);
 }

@@ -2,6 +2,7 @@
 //!
 //! It is one test, since a cluster takes a minute to build. Each step leaves it fit for the next.
 
+mod ordinary;
 mod word_count;
 
 use std::time::{Duration, Instant};
@@ -20,6 +21,8 @@ fn word_counts_survive_what_happens_in_production() {
     let cluster = RealNodes::start();
     let steps: [(_, fn(&RealNodes)); _] = [
         ("install the packaged chart", install),
+        ("hold a CronJob's run for the frugal node", ordinary::hold_a_cron_job),
+        ("switch a node off and on, behind a Service", ordinary::switch_a_node),
         ("count words where the splits are", count_words),
         ("lose a race for room, and a task to SIGTERM", disturb_tasks),
         ("delete the leader", delete_the_leader),
@@ -37,7 +40,14 @@ fn word_counts_survive_what_happens_in_production() {
 
 fn install(cluster: &RealNodes) {
     cluster.apply_path("manifests/namespace.yaml");
-    helm_upgrade(cluster, &["--install", "--set=image.tag=e2e", "--set=extraArgs={--lost-node-timeout=5s}"]);
+    // wattplan's own pods would keep it on.
+    let spare = ordinary::last_node(cluster);
+    cluster.kubectl(&["cordon", &spare]);
+    helm_upgrade(
+        cluster,
+        &["--install", "--set=image.tag=e2e,power.enabled=true", "--set=extraArgs={--lost-node-timeout=5s}"],
+    );
+    cluster.kubectl(&["uncordon", &spare]);
 }
 
 fn count_words(cluster: &RealNodes) {
@@ -213,7 +223,9 @@ fn uninstall(cluster: &RealNodes) {
     let job = WordCount::half_done(cluster, "uninstall", |_| ());
     let guarded = || cluster.list("pods", "").iter().filter(|pod| pod["metadata"]["finalizers"].is_array()).count();
     eventually("only the running tasks to have finalizers", guarded, |&count| count == 3);
+    let held = ordinary::hold_a_job(cluster);
     cluster.helm(&["uninstall", "wattplan", "--namespace=wattplan", "--wait"]);
+    ordinary::wait_for_success(cluster, &held);
     eventually("its pods to be gone", || cluster.list("pods", "app.kubernetes.io/name=wattplan"), Vec::is_empty);
     assert_eq!(cluster.get("energyjobs", "wordcount/uninstall")["status"]["map"]["succeeded"], 3);
 

@@ -130,7 +130,7 @@ impl Comparison {
             };
             let (kwh, digits) = ((ours.kwh - theirs.kwh).abs(), if ours.kwh < 10.0 { 3 } else { 1 });
             format!(
-                "Against {}{role}, wattplan uses {} {} energy ({kwh:.digits$} kWh){price}.{deadlines}",
+                "Against {}{role}, wattplan uses {} {} energy{price}.{deadlines} The difference is {kwh:.digits$} kWh.",
                 rule.scheduler,
                 percent(saving.abs()),
                 if saving < 0.0 { "more" } else { "less" },

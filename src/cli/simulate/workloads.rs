@@ -1,16 +1,16 @@
 //! From Jobs, CronJobs and Deployments to what a replay runs.
 
 use std::ops::{Range, RangeInclusive};
-use std::sync::{Arc};
+use std::sync::Arc;
 
-use jiff::tz::{TimeZone};
-use k8s_openapi::api::apps::v1::{Deployment};
+use jiff::tz::TimeZone;
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::batch::v1::{CronJob, Job};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta};
-use wattplan_api::{Invalid};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use wattplan_api::Invalid;
 use wattplan_api::names::annotation::{SIMULATED_CPU_USE, SIMULATED_DURATION_FACTOR, SIMULATED_REPLICAS};
-use wattplan_cache::{Cache};
-use wattplan_cache::convert::{Batch, BatchState, Catalog, CronSchedule, self};
+use wattplan_cache::Cache;
+use wattplan_cache::convert::{self, Batch, BatchState, Catalog, CronSchedule};
 use wattplan_model::{Estimate, Mobility, Name, PodSpec, Time, Workload};
 use wattplan_sim::{Service, Submission};
 

@@ -121,13 +121,13 @@ spec:
                   for:
                     default: 3m
                     description: How long a node must stay over its threshold before a pod is moved.
-                    maxLength: 40
+                    maxLength: 48
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 90s, 5m or 1h30m
+                    - message: must be a duration such as 90s, 1h30m or 1d
                       rule: >-
                         self != '' &&
-                        self.matches('^([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
+                        self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
                   history:
                     default:
                       days: 14
@@ -199,31 +199,108 @@ spec:
                 - message: watts must be above zero at cpuPercent 100
                   rule: size(self) < 2 || self[size(self) - 1].watts > 0.0
               powerOff:
-                description: >-
-                  Set this only where something, such as an autoscaler, really turns empty nodes
-                  off.
+                description: "Set this where empty nodes go off: by wattplan, if it has control, or else by something such as an autoscaler."
                 nullable: true
                 properties:
                   afterIdle:
                     default: 10m
                     description: How long a node stays on once it is empty.
-                    maxLength: 40
+                    maxLength: 48
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 90s, 5m or 1h30m
+                    - message: must be a duration such as 90s, 1h30m or 1d
                       rule: >-
                         self != '' &&
-                        self.matches('^([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
+                        self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
                   bootTime:
                     default: 2m
-                    description: How long it takes to come back.
-                    maxLength: 40
+                    description: >-
+                      How long it takes to come back. With control, this is a first guess, and each
+                      node's real time is learned.
+                    maxLength: 48
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 90s, 5m or 1h30m
+                    - message: must be a duration such as 90s, 1h30m or 1d
                       rule: >-
                         self != '' &&
-                        self.matches('^([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
+                        self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$|^[0-9]{1,6}[.][0-9]{1,9}[hms]$')
+                  control:
+                    description: Has wattplan switch the nodes itself, through their BMCs.
+                    nullable: true
+                    properties:
+                      address:
+                        description: |-
+                          Where each node's BMC is, with {node} for the node's name. For Redfish it is the URL of a BMC or of one
+                          system, for IPMI a host with an optional port, and for Metal3 a BareMetalHost's namespace/name.
+                        maxLength: 512
+                        type: string
+                      addresses:
+                        additionalProperties:
+                          type: string
+                        description: The addresses that do not follow that pattern, by node.
+                        maxProperties: 5000
+                        type: object
+                      cipherSuite:
+                        description: The IPMI cipher suite. If absent, ipmitool asks the BMC for its best.
+                        format: uint32
+                        maximum: 17.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      credentialsSecret:
+                        description: |-
+                          A Secret in wattplan's namespace, with username, password and perhaps ca.crt. Metal3 needs one only for
+                          hosts in another cluster, and reads its key kubeconfig.
+                        maxLength: 253
+                        minLength: 1
+                        nullable: true
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      driver:
+                        description: How the BMCs are reached.
+                        enum:
+                        - Redfish
+                        - IPMI
+                        - Metal3
+                        type: string
+                      insecureSkipVerify:
+                        default: false
+                        description: Accept any certificate from a Redfish BMC.
+                        type: boolean
+                      maxCyclesPerDay:
+                        default: 4
+                        description: How often one node may go off in 24 hours.
+                        format: uint32
+                        maximum: 96.0
+                        minimum: 0.0
+                        type: integer
+                      minNodesOn:
+                        default: 0
+                        description: How many of this profile's nodes always stay on.
+                        format: uint32
+                        maximum: 4294967295.0
+                        minimum: 0.0
+                        type: integer
+                      spareNodes:
+                        default: 1
+                        description: |-
+                          Room that is kept on for bursts and a failed node, in nodes of the median size. The largest value among
+                          profiles counts for the cluster.
+                        format: uint32
+                        maximum: 4294967295.0
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - driver
+                    type: object
+                    x-kubernetes-validations:
+                    - message: must have address or addresses
+                      rule: >-
+                        has(self.address) && self.address != '' || has(self.addresses) &&
+                        size(self.addresses) > 0
+                    - fieldPath: .credentialsSecret
+                      message: must be set for Redfish and IPMI
+                      rule: self.driver == 'Metal3' || has(self.credentialsSecret)
                   watts:
                     default: 0.0
                     description: What it draws while off.

@@ -18,7 +18,7 @@ const WAKE_MARGIN: Seconds = 300.0;
 /// cost about one boot's time at idle power, and the rest is for wear.
 const LEAST_BOOTS_OFF: f64 = 6.0;
 /// A node that is up counts as this much cheaper, so that near equals are not swapped.
-const BOOT_WEIGHT: f64 = 0.9;
+const BOOT_WEIGHT: f64 = 0.85;
 /// A node that is up stays wanted until demand has fallen this far below what would wake it.
 const HYSTERESIS: f64 = 1.01;
 

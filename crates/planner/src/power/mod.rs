@@ -13,8 +13,8 @@ use crate::plan::Plan;
 use crate::power_plan::{PowerDecision, PowerReason, Switch};
 use crate::snapshot::Snapshot;
 
-/// An eviction disturbs a service, which is taken to be as bad as this: a server idling at 100 W for ten minutes.
-const EVICTION_JOULES: Joules = 60_000.0;
+/// An eviction disturbs a service, which is taken to be as bad as this: a server idling at 100 W for five minutes.
+const EVICTION_JOULES: Joules = 30_000.0;
 const LONGEST_SLEEP: Seconds = 7.0 * 86_400.0;
 /// A node that has been unready for longer is no sign of more failures to come.
 const FAILURE_ALARM: Seconds = 3600.0;

@@ -1,14 +1,14 @@
 //! Finds nodes for the pods that have no room, by trying them on the cluster as it would be with every node up.
 
-use std::sync::{Arc};
+use std::sync::Arc;
 
 use wattplan_model::{Node, PendingPod, PowerState};
 
-use crate::baseline::{one_at_a_time};
+use super::capacity::cost_per_core;
+use crate::baseline::one_at_a_time;
 use crate::plan::{Plan, Wait};
-use crate::power_plan::{PowerReason};
-use crate::snapshot::{Snapshot};
-use super::capacity::{cost_per_core};
+use crate::power_plan::PowerReason;
+use crate::snapshot::Snapshot;
 
 /// More than the few nodes that may boot at once could hold.
 const MOST_PODS: usize = 2000;
