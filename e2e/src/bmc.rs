@@ -87,14 +87,14 @@ impl Bmc {
     }
 
     /// OpenIPMI's ipmi_sim, on loopback.
-    pub fn ipmi(sandbox: &Sandbox, uuid: &str) -> Self {
+    pub fn ipmi(sandbox: &Sandbox, uuid: &str, obeys_shutdown: bool) -> Self {
         let port = sandbox.free_address().port();
         let write = |name: &str, text: &str| sandbox.write(&format!("ipmi-{port}/{name}"), text);
         let state = write("on", "1\n");
         let power = write(
             "power",
             &format!(
-                "case $1$2 in getpower) echo power:$(cat {state});; setpower) echo $3 >{state};; setshutdown) echo 0 >{state};; esac"
+                "case $1$2 in getpower) echo power:$(cat {state});; setpower) echo $3 >{state};; setshutdown) ! {obeys_shutdown} || echo 0 >{state};; esac"
             ),
         );
         let (guid, password) = (uuid.replace('-', ""), Self::PASSWORD);

@@ -61,6 +61,8 @@ impl ControlPlane {
             format!("--token-auth-file={}", sandbox.write("tokens.csv", tokens)),
             // The `kubernetes` Service can't point at a loopback address.
             format!("--endpoint-reconciler-type={}", if host.is_loopback() { "none" } else { "lease" }),
+            // It has a route to the pods, and no kube-proxy to reach a webhook's Service through.
+            format!("--enable-aggregator-routing={}", !host.is_loopback()),
         ]);
         command.args([
             "--service-account-issuer=https://kubernetes.default.svc",

@@ -6,6 +6,7 @@ mod files;
 mod generated;
 mod moves;
 mod objects;
+mod ordinary;
 mod plan;
 mod simulate;
 

@@ -53,14 +53,14 @@ pub struct Stuck {
 /// Replays the scenario until its end, or that of its last task. `progress` is told how many more tasks have ended.
 pub fn replay(scenario: &Scenario, scheduler: Scheduler, mut progress: impl FnMut(usize)) -> Result<Schedule, Stuck> {
     let mut world = World::new(scenario, matches!(scheduler, Scheduler::Planner { .. }));
-    let (mut now, mut round) = (0.0, 0);
+    let (mut now, mut round, end) = (0.0, 0, scenario.end());
     let limits = if let Scheduler::Planner { policy, .. } = scheduler { policy.moves } else { MoveLimits::default() };
     let makes_rounds =
         !matches!(scheduler, Scheduler::Rule(_)) && (scenario.has_control() || !scenario.services().is_empty());
     loop {
         progress(world.advance(now));
         let (mut wake_at, mut holds) = (None, false);
-        let is_running = now < scenario.end();
+        let is_running = now < end;
         if world.has_ready_work() || makes_rounds && is_running {
             let plan = scheduler.plan(world.snapshot(), round);
             round += 1;

@@ -3,6 +3,7 @@
 mod cost;
 mod full;
 mod growth;
+mod held;
 mod objects;
 mod planner;
 mod race;
@@ -11,7 +12,7 @@ mod rig;
 use std::env;
 use std::process::ExitCode;
 
-const BENCHMARKS: [(&str, fn()); 8] = [
+const BENCHMARKS: [(&str, fn()); 9] = [
     ("tasks", race::tasks),
     ("pods", race::pods),
     ("lone", race::lone),
@@ -19,6 +20,7 @@ const BENCHMARKS: [(&str, fn()); 8] = [
     ("files", growth::files),
     ("shapes", growth::shapes),
     ("tenants", growth::tenants),
+    ("held", held::jobs),
     ("full", full::cluster),
 ];
 

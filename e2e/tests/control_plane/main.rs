@@ -21,6 +21,7 @@ mod power;
 mod samples;
 mod simulated;
 mod soak;
+mod soak_power;
 mod stuck;
 mod tools;
 mod upstream;

@@ -1,22 +1,24 @@
 //! Switching servers, through emulated BMCs. The tests make a node follow its machine's power.
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use wattplan_e2e::{Bmc, Cluster, Node, holds_for, wait_until};
+use wattplan_e2e::{Bmc, Cluster, Node, eventually, holds_for, wait_until};
 
 use crate::chart::render;
 use crate::fixtures::*;
 
-const FAST: [&str; 1] = ["--sample-interval=1s"];
+pub const FAST: [&str; 1] = ["--sample-interval=1s"];
 
-fn uuid(number: u8) -> String {
+pub fn uuid(number: u8) -> String {
     format!("27946b59-9e44-4fa7-8e91-f3527a1ef0{number:02}")
 }
 
 /// With the rights of `power.enabled`, and a node `frugal` that is never switched.
-fn cluster() -> Cluster {
+
+pub fn cluster() -> Cluster {
     let cluster = Cluster::start();
     cluster.apply(
         render(&["--namespace=wattplan", "--set=power.enabled=true", "--show-only=templates/rbac.yaml"]).unwrap(),
@@ -27,7 +29,8 @@ fn cluster() -> Cluster {
 }
 
 /// Adds a node with a profile of its own name.
-fn add_server(cluster: &Cluster, name: &str, uuid: &str, mut control: Value) {
+
+pub fn add_server(cluster: &Cluster, name: &str, uuid: &str, mut control: Value) {
     cluster.add_nodes([Node::new(name).cpu("8").label("model", name)]);
     let identity = json!({"status": {"nodeInfo": {"systemUUID": uuid}}}).to_string();
     cluster.kubectl(&["patch", "node", name, "--subresource=status", "--patch", &identity]);
@@ -40,11 +43,14 @@ fn add_server(cluster: &Cluster, name: &str, uuid: &str, mut control: Value) {
     cluster.apply(profile);
 }
 
+/// By node.
+pub fn states(cluster: &Cluster) -> BTreeMap<String, String> {
+    let rows: Vec<Value> = serde_json::from_str(&cluster.wattplan_cli(&["power", "status", "-o=json"])).unwrap();
+    rows.iter().map(|row| ["node", "state"].map(|key| row[key].as_str().unwrap().to_owned()).into()).collect()
+}
+
 fn wait_for_state(cluster: &Cluster, node: &str, state: &str) {
-    let status = || serde_json::from_str::<Vec<Value>>(&cluster.wattplan_cli(&["power", "status", "-o=json"])).unwrap();
-    wattplan_e2e::eventually(&format!("{node} to be {state}"), status, |all| {
-        all.iter().any(|it| it["node"] == node && it["state"] == state)
-    });
+    eventually(&format!("{node} to be {state}"), || states(cluster), |all| all.get(node).is_some_and(|it| it == state));
 }
 
 fn goes_off(cluster: &Cluster, node: &str, bmc: &Bmc) {
@@ -59,7 +65,7 @@ fn comes_back(cluster: &Cluster, node: &str, bmc: &Bmc) {
     wait_until_unmarked(cluster, node);
 }
 
-fn wait_until_unmarked(cluster: &Cluster, node: &str) {
+pub fn wait_until_unmarked(cluster: &Cluster, node: &str) {
     cluster.wait_for("nodes", node, "to have no mark", |it| {
         it["spec"]["taints"].is_null()
             && !it["metadata"].to_string().contains("exclude-")
@@ -77,7 +83,7 @@ fn redfish_and_ipmi_servers_go_off_once_their_bmcs_are_proved_and_come_back_when
     let _default_scheduler = cluster.default_scheduler();
     let servers = [
         ("a", Bmc::redfish(&cluster.sandbox, Ipv4Addr::LOCALHOST.into(), &uuid(0))),
-        ("b", Bmc::ipmi(&cluster.sandbox, &uuid(1))),
+        ("b", Bmc::ipmi(&cluster.sandbox, &uuid(1), true)),
     ];
     let mut agent = deployment("agent", 0, "100m");
     (agent["kind"], agent["spec"]["replicas"], agent["spec"]["template"]["spec"]["schedulerName"]) =

@@ -46,23 +46,34 @@ const JOBS: [Job; 4] = [
 /// Both sides are metered for this long, by when all work has ended. After that the nodes only idle.
 const METERED: u32 = 150;
 
-#[test]
-fn live_energy_is_within_five_percent_of_the_simulators() {
-    let [ours, stock] = thread::scope(|scope| {
-        [true, false].map(|wattplan| scope.spawn(move || live(wattplan))).map(|live| live.join().unwrap())
-    });
-    let [simulated_ours, simulated_stock] = simulated();
-    println!(
-        "joules live and simulated: wattplan {ours:.0} {simulated_ours:.0}, stock {stock:.0} {simulated_stock:.0}"
-    );
-
-    assert!(simulated_ours < 0.8 * simulated_stock, "the scenario must tell the two schedulers apart");
-    assert!((ours / simulated_ours - 1.0).abs() < TOLERANCE, "wattplan is too far from its simulation");
-    assert!((stock / simulated_stock - 1.0).abs() < TOLERANCE, "kube-scheduler is too far from its simulation");
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Side {
+    EnergyJobs,
+    LabelledJobs,
+    /// The same Jobs, under kube-scheduler alone.
+    Stock,
 }
 
-/// The joules of wattplan and of the rule that models the stock scheduler.
-fn simulated() -> [f64; 2] {
+impl Side {
+    fn object(self, job: &Job) -> Value {
+        if self == Self::EnergyJobs { energy_job(job) } else { batch_job(job) }
+    }
+}
+
+#[test]
+fn live_energy_is_within_five_percent_of_the_simulators() {
+    let sides = [Side::EnergyJobs, Side::LabelledJobs, Side::Stock];
+    let runs = thread::scope(|scope| sides.map(|side| scope.spawn(move || live(side))).map(|it| it.join().unwrap()));
+    for (side, live) in sides.into_iter().zip(runs) {
+        let replayed = simulated(side);
+        println!("{side:?}: {live:.0} J live, {replayed:.0} J replayed");
+        assert!((live / replayed - 1.0).abs() < TOLERANCE, "{side:?} is too far from its simulation");
+        assert!(side == Side::Stock || replayed < 0.8 * runs[2], "the scenario must tell {side:?} from stock");
+    }
+}
+
+/// The joules of a replay.
+fn simulated(side: Side) -> f64 {
     let nodes = fleet().map(|(name, model)| {
         json!({
             "apiVersion": "v1", "kind": "Node",
@@ -74,7 +85,7 @@ fn simulated() -> [f64; 2] {
         })
     });
     let jobs = JOBS.iter().map(|job| {
-        let mut object = energy_job(job);
+        let mut object = side.object(job);
         object["metadata"]["creationTimestamp"] = json!(Timestamp::from_second(job.arrives.into()).unwrap());
         object
     });
@@ -85,23 +96,22 @@ fn simulated() -> [f64; 2] {
     let mut command = Command::new(wattplan_binary());
     let printed = run(command.args(["simulate", "--against=spread", "-o=json", "-f"]).arg(file.path()));
     let results = &serde_json::from_str::<Value>(&printed).unwrap()["results"];
-    [0, 1].map(|at| {
-        let figure = |name: &str| results[at][name].as_f64().unwrap();
-        assert!(figure("makespanSeconds") < f64::from(METERED), "{results}");
-        figure("kwh") * 3.6e6 - idle_watts() * (figure("horizonSeconds") - f64::from(METERED))
-    })
+    let figure = |name: &str| results[usize::from(side == Side::Stock)][name].as_f64().unwrap();
+    assert!(figure("makespanSeconds") < f64::from(METERED), "{results}");
+    figure("kwh") * 3.6e6 - idle_watts() * (figure("horizonSeconds") - f64::from(METERED))
 }
 
 /// The joules of the pods that really ran.
-fn live(wattplan: bool) -> f64 {
+fn live(side: Side) -> f64 {
     let cluster = Cluster::start();
     cluster.add_nodes(fleet().map(|(name, model)| {
         let node = Node::new(name).cpu(&CORES.to_string()).resource("memory", &memory(CORES));
         node.label("model", model.name).speed(model.speed)
     }));
     MODELS.iter().for_each(|model| cluster.apply(profile(model)));
-    let _scheduler = (wattplan.then(|| cluster.wattplan(&[])), (!wattplan).then(|| cluster.default_scheduler()));
-    let submit = |job| cluster.apply(if wattplan { energy_job(job) } else { batch_job(job) });
+    let _wattplan = (side != Side::Stock).then(|| cluster.wattplan_with_webhook(&[]));
+    let _default_scheduler = (side == Side::Stock).then(|| cluster.default_scheduler());
+    let submit = |job| cluster.apply(side.object(job));
     let wait_for_ends = |count: u32| {
         let ended = |runs: &Vec<Run>| runs.iter().filter(|run| run.succeeded()).count() == count as usize;
         eventually_within(Duration::from_secs(400), "every task to end", || cluster.kubelets.runs(), ended)
@@ -180,9 +190,12 @@ fn energy_job(job: &Job) -> Value {
 }
 
 fn batch_job(job: &Job) -> Value {
+    // One that must start at once opts in with a deadline that leaves no time to wait.
+    let labels = json!({"wattplan.dev/deadline": format!("{}s", job.deadline.unwrap_or(job.estimate))});
+    let annotations = json!({"wattplan.dev/estimated-duration": format!("{}s", job.estimate), "wattplan.dev/simulated-duration-factor": job.factor.to_string()});
     json!({
         "apiVersion": "batch/v1", "kind": "Job",
-        "metadata": {"name": job.name},
+        "metadata": {"name": job.name, "labels": labels, "annotations": annotations},
         "spec": {"completions": job.tasks, "parallelism": job.tasks, "template": template(job)},
     })
 }

@@ -20,7 +20,7 @@ const MOST_BIDDERS: usize = 256;
 /// A host is left alone after this many runs in a row that do not suit it.
 const MOST_MISSES: usize = 64;
 /// A group that cannot be held in part starts once this share of it has cheap room.
-const LEAST_CHEAP_SHARE: f64 = 0.5;
+const LEAST_CHEAP_SHARE: f64 = 0.75;
 /// How often the room that such groups leave is offered again.
 const MOST_ROUNDS: usize = 4;
 

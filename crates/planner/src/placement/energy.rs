@@ -2,7 +2,7 @@
 
 use wattplan_model::Millicores;
 
-use super::pricing::{CostModel, Stay, rise_above};
+use super::cost_model::{CostModel, Stay, rise_above};
 use super::{Cost, PlacementState};
 use crate::constraints::Penalty;
 use crate::problem::{HostId, ItemId};

@@ -2,7 +2,7 @@
 
 use wattplan_model::{Resources, Seconds};
 
-use super::pricing::{CostModel, Stay};
+use super::cost_model::{CostModel, Stay};
 use super::{Cost, HostState, PlacementState};
 use crate::constraints::Penalty;
 use crate::problem::{Group, Host, HostId, ItemId};

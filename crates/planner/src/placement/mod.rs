@@ -2,6 +2,7 @@
 //! is priced by looking at the hosts that it touches alone.
 
 mod cost;
+mod cost_model;
 mod energy;
 mod makespan;
 mod optimal_point;
@@ -14,8 +15,8 @@ use crate::constraints::{Counts, Penalty};
 use crate::policy::Objective;
 use crate::problem::{Group, HostId, ItemId, Problem};
 pub(crate) use cost::Cost;
+use cost_model::Stay;
 use makespan::share_of;
-use pricing::Stay;
 use timeline::{Span, Timeline};
 
 /// The host of an item that has none.

@@ -1,6 +1,6 @@
 //! The objective `optimal-point`, the energy GA's own: each node's squared distance from its optimal load.
 
-use super::pricing::{CostModel, Stay, rise_above};
+use super::cost_model::{CostModel, Stay, rise_above};
 use super::{Cost, PlacementState};
 use crate::constraints::Penalty;
 use crate::problem::{HostId, ItemId};

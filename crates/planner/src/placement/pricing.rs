@@ -1,7 +1,8 @@
 //! What a change to one host costs. The objective's part is its cost model's to say.
 
-use wattplan_model::{Locality, Millicores, Seconds};
+use wattplan_model::{Locality, Millicores};
 
+use super::cost_model::{CostModel, Stay};
 use super::energy::Energy;
 use super::makespan::Makespan;
 use super::optimal_point::OptimalPoint;
@@ -9,29 +10,12 @@ use super::timeline::Span;
 use super::{Cost, PlacementState};
 use crate::constraints::Penalty;
 use crate::policy::Objective;
-use crate::problem::{Group, HostId, ItemId};
+use crate::problem::{HostId, ItemId};
 
 /// A floor looks at only this many of an item's most efficient hosts.
 const FLOOR_HOSTS: usize = 16;
 /// Each earlier failure on a host outweighs any one preference for it.
 const FAILURE_WEIGHT: i64 = 2 * Locality::WEIGHT as i64;
-
-/// What a search minimises.
-pub(super) trait CostModel {
-    /// The change in a host's cost when one pod leaves and another joins. Either may be absent.
-    fn change(state: &PlacementState, host: HostId, leaving: Stay, joining: Stay) -> Cost;
-
-    /// A rough lower bound on the objective of these items.
-    fn floor(state: &PlacementState, items: &[ItemId]) -> f64;
-
-    /// Adds to a stay what does not depend on the pod's neighbours.
-    fn complete(_state: &PlacementState, _group: &Group, _host: HostId, _stay: &mut Stay) {}
-
-    /// How much less an item would cost if `following` more CPU could join it on the host.
-    fn rebate(_state: &PlacementState, _item: ItemId, _host: HostId, _following: Millicores) -> f64 {
-        0.0
-    }
-}
 
 /// Calls the objective's cost model. Searches do so millions of times a second, so the call is not a dynamic one.
 macro_rules! cost_model {
@@ -42,18 +26,6 @@ macro_rules! cost_model {
             Objective::Makespan => Makespan::$method($state, $($argument),*),
         }
     };
-}
-
-/// An item's stay on a host.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Stay {
-    pub span: Span,
-    /// How long it keeps the whole host busy, under `makespan`.
-    pub busy: Seconds,
-    /// The parts of its cost that do not depend on its neighbours.
-    pub objective: f64,
-    late: i64,
-    soft: i64,
 }
 
 impl PlacementState<'_> {
@@ -115,10 +87,4 @@ impl PlacementState<'_> {
     pub(super) fn loads(&self, id: HostId, leaving: Stay, joining: Stay) -> [Millicores; 2] {
         [self.load(id), self.load(id) - leaving.span.load + joining.span.load]
     }
-}
-
-/// How much further above a limit a change of CPU use goes.
-#[inline]
-pub(super) fn rise_above(limit: Millicores, [before, after]: [Millicores; 2]) -> i64 {
-    after.max(limit) - before.max(limit)
 }
