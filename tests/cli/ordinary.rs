@@ -110,6 +110,13 @@ fn an_idle_server_is_off_until_replicas_need_it() {
 }
 
 #[test]
+fn no_pod_is_placed_on_a_server_that_the_same_plan_drains() {
+    // A core now costs least on `hungry`, but only `frugal` must be on.
+    let Replay { schedule, power_log, .. } = replay(&["--until=1h"], &fleet(true).replace("420", "110"), &web("0=1"));
+    assert_eq!([&schedule[0][1], &power_log[0][0]], ["frugal", "hungry"]);
+}
+
+#[test]
 fn a_server_that_may_not_be_switched_stays_on() {
     let kept = fleet(true).replace(
         "  labels: {model: hungry}",

@@ -23,17 +23,17 @@ const REPLAN_DELAY: Seconds = 1.0;
 
 /// Plans one cycle. The plan has passed [`check`].
 pub fn cycle(snapshot: &Snapshot, policy: &Policy, seed: u64, stop: Stop) -> Plan {
-    let mut cycle = Cycle::new(snapshot, policy, seed);
-    let (problem, mut schedule) = cycle.schedule();
-    let queued = cycle.queue(&problem, &schedule);
-    let (mut placer, search) = cycle.place(&problem, &mut schedule, &queued, stop, &Tuning::default());
-    if policy.objective == Objective::Makespan {
-        placer = placer.in_turn(&queued);
+    let plan_on = |nodes_as: &Snapshot| {
+        let (mut plan, mut memory) = Cycle::new(nodes_as, policy, seed).start_work(stop);
+        plan.power = power::decide(snapshot, &plan, &mut memory.daily);
+        Plan { memory, ..plan }
+    };
+    let mut plan = plan_on(snapshot);
+    // A pod on a node that this very plan begins to drain would only have to be moved again.
+    if let Some(draining) = power::with_new_drains(snapshot, &plan) {
+        plan = plan_on(&draining);
     }
-    let mut plan = Plan { search, ..decisions::write(snapshot, policy, &mut placer, &schedule, &queued) };
-    plan.power = power::decide(snapshot, &plan, &mut cycle.memory.daily);
     (plan.moves, plan.refused) = rebalance(snapshot, policy, &plan, seed);
-    plan.memory = cycle.memory;
     drop_violations(snapshot, policy, &mut plan);
     plan
 }
@@ -60,6 +60,17 @@ impl<'a> Cycle<'a> {
         let mut memory = snapshot.memory.clone();
         memory.demand.observe(snapshot.now, &snapshot.workloads);
         Self { snapshot, policy, seed, memory }
+    }
+
+    /// What starts now, and where.
+    fn start_work(mut self, stop: Stop) -> (Plan, Memory) {
+        let (problem, mut schedule) = self.schedule();
+        let queued = self.queue(&problem, &schedule);
+        let (mut placer, search) = self.place(&problem, &mut schedule, &queued, stop, &Tuning::default());
+        if self.policy.objective == Objective::Makespan {
+            placer = placer.in_turn(&queued);
+        }
+        (Plan { search, ..decisions::write(self.snapshot, self.policy, &mut placer, &schedule, &queued) }, self.memory)
     }
 
     /// When: how long each piece of work may wait, and what it would pay to start sooner.

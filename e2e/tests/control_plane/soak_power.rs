@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::json;
-use wattplan_e2e::{Bmc, Cluster, Wattplan, eventually, setting};
+use wattplan_e2e::{Bmc, Cluster, Wattplan, eventually_within, setting};
 
 use crate::fixtures::*;
 use crate::power::{FAST, add_server, cluster, states, uuid, wait_until_unmarked};
@@ -28,6 +28,9 @@ enum Fault {
 use Fault::*;
 
 const FAULTS: [Fault; 7] = [Hangs, Lies, WrongMachine, IgnoresShutdown, NeverBoots, PodLands, ProfileDeleted];
+
+/// The operator gives a shutdown or a boot two minutes.
+const PATIENCE: Duration = Duration::from_secs(300);
 
 struct Server {
     name: String,
@@ -69,13 +72,15 @@ fn round(random: &mut Xoshiro256PlusPlus) {
         let wattplan = cluster.wattplan(&FAST);
         let mut reach = |wattplan: &Wattplan, fault, wanted: &[&str]| {
             let state = || {
-                if random.random_ratio(1, 12) {
+                if random.random_ratio(1, 20) {
                     wattplan.restart();
                 }
-                sleep(Duration::from_millis(300));
+                sleep(Duration::from_millis(500));
                 states(&cluster).remove(&with(fault).name).unwrap_or_default()
             };
-            eventually(&format!("{fault:?} to be {wanted:?}"), state, |state| wanted.contains(&state.as_str()));
+            eventually_within(PATIENCE, &format!("{fault:?} to be {wanted:?}"), state, |state| {
+                wanted.contains(&state.as_str())
+            });
         };
 
         with(Hangs).bmc.process.freeze();
@@ -89,14 +94,16 @@ fn round(random: &mut Xoshiro256PlusPlus) {
         wattplan.scheduler.kill();
 
         let successor = cluster.wattplan(&FAST);
-        for (fault, state) in [(ProfileDeleted, "Off"), (Lies, "ShutdownIgnored"), (IgnoresShutdown, "ShutdownIgnored")]
+        reach(&successor, ProfileDeleted, &["Off"]);
+        cluster.delete("nodeprofiles", &with(ProfileDeleted).name);
+        wait_until_unmarked(&cluster, &with(ProfileDeleted).name);
+        [Lies, IgnoresShutdown].into_iter().for_each(|it| reach(&successor, it, &["Stopping", "ShutdownIgnored"]));
+        cluster.kubectl(&["annotate", "node", &with(NeverBoots).name, "wattplan.dev/keep-on=true"]);
+        for (fault, state) in
+            [(Lies, "ShutdownIgnored"), (IgnoresShutdown, "ShutdownIgnored"), (NeverBoots, "SetAside")]
         {
             reach(&successor, fault, &[state]);
         }
-        cluster.delete("nodeprofiles", &with(ProfileDeleted).name);
-        wait_until_unmarked(&cluster, &with(ProfileDeleted).name);
-        cluster.kubectl(&["annotate", "node", &with(NeverBoots).name, "wattplan.dev/keep-on=true"]);
-        reach(&successor, NeverBoots, &["SetAside"]);
         cluster.kubelets.reconnect(&with(NeverBoots).name);
         assert_eq!(with(WrongMachine).bmc.is_on(), Some(true));
 

@@ -1,6 +1,6 @@
 //! Starts held work wherever that costs no more than waiting is expected to.
 
-use wattplan_model::Joules;
+use wattplan_model::{Joules, Millicores};
 
 use super::GreedyPlacer;
 use crate::constraints::Penalty;
@@ -19,7 +19,7 @@ const NO_BID: Price = Price::NEG_INFINITY;
 const MOST_BIDDERS: usize = 256;
 /// A host is left alone after this many runs in a row that do not suit it.
 const MOST_MISSES: usize = 64;
-/// A group that cannot be held in part starts once this share of it has cheap room.
+/// A group that cannot be held in part starts once it has this share of the cheap room that it could get.
 const LEAST_CHEAP_SHARE: f64 = 0.75;
 /// How often the room that such groups leave is offered again.
 const MOST_ROUNDS: usize = 4;
@@ -32,7 +32,11 @@ impl GreedyPlacer<'_> {
         let whole: Vec<usize> = (0..groups.len()).filter(is_held).collect();
         for round in 0..=MOST_ROUNDS {
             self.offer_cheap_room(schedule);
-            let is_short = |at: &usize| (self.started[*at] as f64) < LEAST_CHEAP_SHARE * groups[*at].limit as f64;
+            let is_short = |&at: &usize| {
+                let is_under = |most: usize| (self.started[at] as f64) < LEAST_CHEAP_SHARE * most as f64;
+                self.started[at] == 0 || is_under(groups[at].limit) && is_under(self.most_cheap(&groups[at], schedule))
+            };
+
             let (begun, unbegun): (Vec<usize>, Vec<usize>) =
                 whole.iter().copied().filter(is_short).partition(|&at| self.started[at] > 0);
             if begun.is_empty() || round == MOST_ROUNDS {
@@ -48,6 +52,19 @@ impl GreedyPlacer<'_> {
                 groups[at].ranges.clone().for_each(|range| self.start_range(range, None));
             }
         }
+    }
+
+    /// How many of a group would have cheap room if no other task ran. Waiting cannot bring it more.
+    fn most_cheap(&self, group: &Group, schedule: &Schedule) -> usize {
+        let (problem, range) = (self.state.problem, group.ranges.start);
+        let bid = raised(schedule.windows[range].price, PRICE_TOLERANCE);
+        let places = |&id: &HostId| {
+            let host = problem.host(id);
+            let lasting = host.node.cpu_use() - host.tasks(problem.now).map(|(_, task)| task.load).sum::<Millicores>();
+            let cheap = (host.cheap_level(bid).min(host.ceiling) - lasting) / group.load.max(1);
+            cheap.min(host.room.times(&group.spec.requests)).max(0) as usize
+        };
+        problem.hosts_in(problem.items[problem.ranges[range].start].home()).iter().map(places).sum()
     }
 
     /// Goes host by host, since a host may be worth opening for many tasks though not for any one of them.

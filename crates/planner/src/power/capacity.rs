@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use wattplan_forecast::DailyDemand;
-use wattplan_model::{Load, Millicores, Node, NodeId, PodSpec, PowerState, Resources, Role, Seconds, TaintEffect};
+use wattplan_model::{
+    Load, Millicores, Node, NodeId, PodSpec, PowerState, Resources, Role, Seconds, TaintEffect, Usage,
+};
 
 use crate::plan::{Plan, Wait};
 use crate::power_plan::PowerReason;
@@ -21,6 +23,8 @@ const LEAST_BOOTS_OFF: f64 = 6.0;
 const BOOT_WEIGHT: f64 = 0.85;
 /// A node that is up stays wanted until demand has fallen this far below what would wake it.
 const HYSTERESIS: f64 = 1.01;
+/// Services seldom use all that they request, and the best nodes at full load are not the best at half.
+const NEW_POD_USE: f64 = 0.5;
 
 #[derive(Clone, Copy)]
 pub(super) enum Wanted {
@@ -58,6 +62,9 @@ struct Member {
 struct Pool {
     members: Vec<Member>,
     services: Amount,
+    /// The CPU that the services are expected to use once those that are new have been measured.
+    settled_load: f64,
+
     /// Held work that is about to reach its latest start.
     coming: Amount,
 }
@@ -110,7 +117,12 @@ fn pools(cluster: &Snapshot) -> Vec<Pool> {
         for pod in node.residents.iter() {
             let amount = Amount::new(&pod.spec.requests, pod.load);
             match pod.role {
-                Role::Service if !pod.terminating => pool.services = pool.services.plus(1.0, amount),
+                Role::Service if !pod.terminating => {
+                    let is_new = pod.running_since.is_none() && node.usage != Usage::Unknown;
+                    pool.services = pool.services.plus(1.0, amount);
+                    pool.settled_load += pod.load as f64 * if is_new { NEW_POD_USE } else { 1.0 };
+                }
+
                 Role::Service => {}
                 Role::Daemon | Role::Task { .. } => room = room.plus(-1.0, amount),
             }
@@ -147,7 +159,7 @@ impl Pool {
     /// Nodes that are on anyway come first, and then the cheapest. Of alike nodes the fullest stays, and the one
     /// that has been switched least is woken.
     fn rank(&mut self, cluster: &Snapshot, kept: &[Option<PowerReason>]) {
-        let [requested, _, _, used] = self.services.0;
+        let (requested, used) = (self.services.0[0], self.settled_load);
         let load = if requested > 0.0 { (10.0 * used / requested).round().min(10.0) / 10.0 } else { 0.0 };
         self.members.sort_by_cached_key(|member| {
             let node = &cluster.nodes[member.id];

@@ -4,6 +4,9 @@ mod capacity;
 mod keep_on;
 mod waiting;
 
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
 use wattplan_forecast::DailyDemand;
 use wattplan_model::{Joules, Node, PowerState, Role, Seconds, Time};
 
@@ -13,8 +16,8 @@ use crate::plan::Plan;
 use crate::power_plan::{PowerDecision, PowerReason, Switch};
 use crate::snapshot::Snapshot;
 
-/// An eviction disturbs a service, which is taken to be as bad as this: a server idling at 100 W for five minutes.
-const EVICTION_JOULES: Joules = 30_000.0;
+/// An eviction disturbs a service, which is taken to be as bad as this: a server idling at 100 W for four minutes.
+const EVICTION_JOULES: Joules = 24_000.0;
 const LONGEST_SLEEP: Seconds = 7.0 * 86_400.0;
 /// A node that has been unready for longer is no sign of more failures to come.
 const FAILURE_ALARM: Seconds = 3600.0;
@@ -50,6 +53,21 @@ pub(crate) fn decide(snapshot: &Snapshot, plan: &Plan, daily: &mut DailyDemand) 
     let mut decisions = Vec::from_iter(controlled.iter().map(decision));
     limit_changes(snapshot, &mut decisions);
     decisions
+}
+
+/// The cluster with the plan's new drains begun, if the plan puts work on one of those nodes.
+pub(crate) fn with_new_drains(snapshot: &Snapshot, plan: &Plan) -> Option<Snapshot> {
+    let drained =
+        FxHashSet::from_iter(plan.power.iter().filter(|it| it.switch == Some(Switch::Drain)).map(|it| it.node));
+    plan.placements.iter().any(|placement| drained.contains(&placement.node)).then(|| {
+        let mut cluster = snapshot.clone();
+        for &id in &drained {
+            let node = Arc::make_mut(&mut cluster.nodes[id]);
+            node.power.state = PowerState::Draining { since: snapshot.now };
+            node.taints.extend(node.power.state.taint());
+        }
+        cluster
+    })
 }
 
 fn next_step(node: &Node, wanted: Wanted, doubt: Option<PowerReason>, now: Time) -> (Option<Switch>, PowerReason) {

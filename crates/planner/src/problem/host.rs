@@ -140,11 +140,17 @@ impl<'a> Host<'a> {
         between.fold(ends, |best, (cpu, watts)| best.min(slope(cpu, watts)))
     }
 
+    /// The CPU use up to which work costs no more than `price`.
+    pub fn cheap_level(&self, price: Price) -> Millicores {
+        let cheap = self.price_steps().take_while(|&(.., step)| step <= price);
+        (cheap.last().map_or(0.0, |(_, to, _)| to) / self.share) as Millicores
+    }
+
     /// Expects the host to be topped up, from about `after` on, for as far as that costs no more than `price`.
     pub fn expect_refill(&mut self, price: Price, after: Seconds) {
         let price = price.max(self.best_price);
-        let cheap = self.price_steps().take_while(|&(.., step)| step <= price);
-        let level = (cheap.last().map_or(0.0, |(_, to, _)| to) / self.share) as Millicores;
+        let level = self.cheap_level(price);
+
         // Its waking is shared by all the work that it will go on to serve.
         self.wake_joules = 0.0;
         self.refill = Some(Refill { price, after, level, watts_at_level: self.watts(level) });

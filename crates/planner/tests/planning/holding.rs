@@ -58,6 +58,18 @@ fn work_is_not_held_if_it_might_not_all_start_together_later() {
 }
 
 #[test]
+fn a_job_that_starts_whole_waits_only_while_more_cheap_room_can_come() {
+    let counts = |busy_millicores, tasks| {
+        let good = hosting(node("good", 8, 2.0), spec("old", busy_millicores), Role::Task { expected_end: 600.0 });
+        let mut job = workload("report", tasks, 1000, Some(600.0), Some(24.0 * HOUR));
+        job.pod_sets[0].is_released_whole = true;
+        Case::on([good, node("bad", 32, 10.0)]).workload(job).counts()
+    };
+    assert_eq!([counts(4000, 4), counts(4000, 8), counts(4000, 20)], [[4, 0], [0, 0], [0, 0]]);
+    assert_eq!([counts(0, 8), counts(0, 20)], [[8, 0], [8, 12]]);
+}
+
+#[test]
 fn held_work_starts_once_there_is_efficient_room() {
     let case = Case::on([node("good", 8, 2.0), node("bad", 8, 10.0)]).workload(workload(
         "report",
