@@ -9,7 +9,6 @@ use tokio::sync::{mpsc, watch};
 use wattplan_cache::{Answer, Key, Reservation, View};
 use wattplan_model::{Name, Node};
 
-#[expect(clippy::large_enum_variant, reason = "nearly every request is an answer")]
 pub enum Request {
     Apply(Answer),
     /// Plan without resting, because kube-scheduler is waiting.

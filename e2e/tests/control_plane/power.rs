@@ -17,7 +17,6 @@ pub fn uuid(number: u8) -> String {
 }
 
 /// With the rights of `power.enabled`, and a node `frugal` that is never switched.
-
 pub fn cluster() -> Cluster {
     let cluster = Cluster::start();
     cluster.apply(
@@ -29,7 +28,6 @@ pub fn cluster() -> Cluster {
 }
 
 /// Adds a node with a profile of its own name.
-
 pub fn add_server(cluster: &Cluster, name: &str, uuid: &str, mut control: Value) {
     cluster.add_nodes([Node::new(name).cpu("8").label("model", name)]);
     let identity = json!({"status": {"nodeInfo": {"systemUUID": uuid}}}).to_string();

@@ -159,7 +159,7 @@ impl Subject {
         let mut objects = Objects::default();
         let named = ListParams::default().fields(&format!("metadata.name={}", self.name));
         let collection = [JOBS, BATCH_JOBS, CRON_JOBS, DEPLOYMENTS, PODS, NODES][self.kind as usize];
-        cluster.list(&mut objects, collection, Some(namespace).filter(|_| self.kind != Kind::Node), named)?;
+        cluster.list(&mut objects, collection, (self.kind != Kind::Node).then_some(namespace), named)?;
         let (related, labels) = match self.kind {
             Kind::EnergyJob => (PODS, format!("{}={}", label::JOB, self.name)),
             Kind::Job => (PODS, format!("batch.kubernetes.io/job-name={}", self.name)),

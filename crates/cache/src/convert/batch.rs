@@ -180,7 +180,7 @@ impl Batch {
     }
 
     fn read_template(&self, metadata: &ObjectMeta, pod: core::PodSpec, catalog: &Catalog) -> Option<Template> {
-        let holdable = Some(is_holdable(&self.key.namespace, &pod, catalog)).filter(|_| !self.has_ended())?;
+        let holdable = (!self.has_ended()).then_some(is_holdable(&self.key.namespace, &pod, catalog))?;
         Some(Template {
             spec: template_spec(self.key.namespace.clone(), labels(metadata), pod, catalog).ok()?,
             holdable,

@@ -11,7 +11,7 @@ pub(super) fn pairs(population: usize, tuning: &Tuning, random: &mut Random) -> 
     let mut members: Vec<usize> = (0..population).collect();
     members.shuffle(random);
     let pooled = (0..population).filter(|_| random.random::<f64>() < tuning.crossover).count();
-    members.chunks_exact(2).take((pooled / 2).max(1)).map(|pair| (pair[0], pair[1])).collect()
+    members.as_chunks().0.iter().take((pooled / 2).max(1)).map(|&[one, other]| (one, other)).collect()
 }
 
 /// The next population: the elite, and then by roulette. Costs are ordered but cannot be added up,
