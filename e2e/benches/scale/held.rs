@@ -13,6 +13,8 @@ use crate::rig::{fleet, settle};
 const NODES: usize = 100;
 const CALLS: usize = 1000;
 const IDLE: Duration = Duration::from_secs(30);
+/// A histogram's buckets for 5 ms, and for any time.
+const BOUNDS: [&str; 2] = ["le=\"0.005\"", "le=\"+Inf\""];
 
 fn job(index: usize) -> Value {
     let mut spec = objects::pod_spec(4000, 256);
@@ -54,6 +56,9 @@ pub fn jobs() {
     let after = webhook_calls(&cluster);
     let [quick, all] = [0, 1].map(|at| after[at] - before[at]);
     println!("| further admissions that take the API server 5 ms at most | {quick} of {all} |");
+    let answered = |bound| wattplan.metric("wattplan_admission_duration_seconds_bucket", &[bound]);
+    let [quick, all] = BOUNDS.map(answered);
+    println!("| all admissions that take wattplan 5 ms at most | {quick} of {all} |");
     println!("| memory, at its peak | {:.0} MiB |", peak_mebibytes(wattplan.id()).unwrap());
     wattplan.kill();
     let began = Instant::now();
@@ -64,7 +69,7 @@ pub fn jobs() {
 /// The calls that were answered within 5 ms, and all calls, as the API server counts them.
 fn webhook_calls(cluster: &Cluster) -> [f64; 2] {
     let page = cluster.kubectl(&["get", "--raw=/metrics"]);
-    ["le=\"0.005\"", "le=\"+Inf\""].map(|bound| {
+    BOUNDS.map(|bound| {
         let buckets = page.lines().filter(|line| {
             line.starts_with("apiserver_admission_webhook_admission_duration_seconds_bucket") && line.contains(bound)
         });
