@@ -149,6 +149,12 @@ impl Objects {
 const CORE_KINDS: &str = "Binding ComponentStatus Config ConfigMap Endpoints Event LimitRange Namespace Node \
     PersistentVolume PersistentVolumeClaim Pod PodTemplate ReplicationController ResourceQuota Secret Service \
     ServiceAccount Status";
+/// Every kind of the versions whose workloads we read.
+const KINDS: [(&str, &str); 3] = [
+    ("v1", CORE_KINDS),
+    ("apps/v1", "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet"),
+    ("batch/v1", "CronJob Job"),
+];
 const NAMESPACED: bool = true;
 const CLUSTER: bool = false;
 
@@ -171,12 +177,18 @@ impl Loader<'_> {
                 item.kind == "EnergyJob" || item.api_version.contains("wattplan") || known && group(item).is_empty();
             if ours && !known {
                 self.refuse(item, Invalid::new("kind", "must be EnergyJob or NodeProfile"));
-            } else if item.api_version == "v1" && !ours && !CORE_KINDS.split(' ').any(|kind| kind == item.kind) {
-                self.refuse(item, Invalid::new("kind", format_args!("apiVersion v1 has no kind {:?}", item.kind)));
             } else if group(item) == "metrics.k8s.io" && !matches!(&*item.kind, "NodeMetrics" | "PodMetrics") {
                 self.refuse(item, Invalid::new("kind", "must be NodeMetrics or PodMetrics"));
             } else if item.kind == "Pod" && item.api_version != "v1" {
                 self.refuse(item, Invalid::new("apiVersion", format_args!("must be v1, not {:?}", item.api_version)));
+            } else if let Some((version, kinds)) =
+                KINDS.iter().find(|(version, _)| *version == item.api_version && !ours)
+                && !kinds.split(' ').any(|kind| kind == item.kind)
+            {
+                self.refuse(
+                    item,
+                    Invalid::new("kind", format_args!("apiVersion {version} has no kind {:?}", item.kind)),
+                );
             } else if ours && item.api_version != version {
                 self.refuse(
                     item,

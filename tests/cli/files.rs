@@ -106,6 +106,7 @@ fn a_mistake_gets_its_file_object_field_and_cause() {
         ("kind: EnergyJob", "kind: Energyjob", "Energyjob sum: kind: must be EnergyJob or NodeProfile"),
         ("v1alpha1", "v1", "NodeProfile frugal: apiVersion: must be wattplan.dev/v1alpha1"),
         ("kind: Pod", "kind: pod", "pod web: kind: apiVersion v1 has no kind"),
+        ("v1\nkind: Pod", "batch/v1\nkind: Cronjob", "Cronjob web: kind: apiVersion batch/v1 has no kind"),
         ("v1\nkind: Pod", "apps/v1\nkind: Pod", "Pod web: apiVersion: must be v1"),
         ("v1\nkind: Pod", "metrics.k8s.io/v1beta1\nkind: PodMetric", "PodMetric web: kind: must be NodeMetrics or"),
         ("kind: Pod", "type: Pod", "document 5: kind: must be set"),

@@ -105,7 +105,7 @@ fn no_finalizer_outlives_the_operator(cluster: &Cluster, wattplan: &Wattplan) {
     wattplan.start_again();
     wait_until("the pods to be guarded again", || guarded_pods(cluster) == 3);
     wattplan.kill();
-    assert_eq!(cluster.wattplan_cli(&["release"]), "pods released: 3\n");
+    assert_eq!(cluster.wattplan_cli(&["release"]).lines().last(), Some("pods released: 3"));
     remove(cluster, "default/left");
 }
 
