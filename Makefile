@@ -4,7 +4,7 @@ export KUBERNETES_VERSION ?= 1.34.3
 SCRIPTS = $(shell grep -rlE '^.!/(usr/)?bin/(env )?(ba)?sh' .ci e2e/nodes scripts)
 TARGET = $(shell scripts/target-dir)/debug
 
-.PHONY: help bench bench-forecast bench-papers build install demo test lint generate soak fuzz e2e-nodes e2e-kind test-install
+.PHONY: help bench bench-forecast bench-papers build catalogue install demo test lint generate soak fuzz e2e-nodes e2e-kind test-install
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -65,3 +65,6 @@ bench-papers: ## Rerun the papers' experiments: DAS2=trace.swf BRAUN=folder [ONL
 
 bench-forecast: ## Measure learning: STUDY="curves FILE", "durations FILE" or "thresholds FILE COLUMN"
 	cargo run --locked --package wattplan-bench-forecast -- $(STUDY)
+
+catalogue: ## Derive the catalogue of curves from public data: DATA=folder; see docs/profiles.md
+	cargo run --locked --package wattplan-bench-forecast -- catalogue $(DATA)

@@ -432,6 +432,16 @@ spec:
                 description: What its tasks have used so far.
                 nullable: true
                 properties:
+                  cost:
+                    description: What the part that ran under a Price signal cost, in that signal's currency.
+                    format: double
+                    nullable: true
+                    type: number
+                  gramsCo2:
+                    description: The grams of CO2 of the part of that which ran under a Carbon signal.
+                    format: double
+                    nullable: true
+                    type: number
                   modelledJoules:
                     description: The tasks' share of their nodes' energy, modelled from the nodes' power curves.
                     format: int64
@@ -439,6 +449,11 @@ spec:
                 required:
                 - modelledJoules
                 type: object
+              expectedStart:
+                description: When held tasks are expected to start.
+                format: date-time
+                nullable: true
+                type: string
               latestStart:
                 description: When held tasks start at the latest.
                 format: date-time

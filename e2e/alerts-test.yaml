@@ -192,3 +192,13 @@ tests:
       - {expr: *firing, eval_time: 5m, exp_samples: [{labels: '{alertname="WattplanNodeDidNotBoot"}', value: 1}]}
       - {expr: *firing, eval_time: 15m, exp_samples: [{labels: '{alertname="WattplanBmcFailing"}', value: 1}]}
       - {expr: *firing, eval_time: 20m, exp_samples: [{labels: '{alertname="WattplanShutdownIgnored"}', value: 1}]}
+
+  - name: one signal goes stale
+    interval: 1m
+    input_series:
+      - {series: 'wattplan_leader', values: 1x40}
+      - {series: 'wattplan_signal_ready{signal="grid"}', values: 1x4 0x35}
+      - {series: 'wattplan_signal_ready{signal="tariff"}', values: 1x40}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 34m}
+      - {expr: *firing, eval_time: 35m, exp_samples: [{labels: '{alertname="WattplanSignalNotReady", signal="grid"}', value: 1}]}

@@ -6,6 +6,7 @@ pub mod cli;
 mod controllers;
 mod extender;
 pub mod files;
+mod http;
 mod kube;
 mod operator;
 mod sources;

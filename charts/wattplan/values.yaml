@@ -1,5 +1,9 @@
 # values.schema.json describes each value, as does docs/reference/values.md in wattplan's repository.
 
+global:
+  imageRegistry: ""
+commonLabels: {}
+
 image:
   repository: wattplan
   tag: ""
@@ -9,7 +13,7 @@ replicas: 2
 
 queue: eatsd
 solver: auto
-objective: energy
+objective: auto
 rebalance: overload
 shadow: false
 namespaces: []
@@ -18,6 +22,19 @@ directStart: false
 logLevel: info
 extraArgs: []
 extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+nodeProfiles: {}
+
+energy:
+  teamLabel: team
+  price: ""
+  carbon: ""
+  pue: 1
+
+signals:
+  secrets: []
 
 webhook:
   enabled: true
@@ -42,7 +59,11 @@ prometheus:
   caConfigMap:
     name: ""
     key: ca.crt
+  headers: {}
+  labels: {}
   powerSource: ""
+  powerQuery: ""
+  powerScope: wall
 
 # No limits: memory grows with the cluster, and a CPU limit would only shorten the search.
 resources:
@@ -68,6 +89,13 @@ podSecurityContext:
   runAsGroup: 65532
   seccompProfile:
     type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+serviceAccount:
+  annotations: {}
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""
@@ -75,6 +103,7 @@ nodeSelector:
   kubernetes.io/os: linux
 tolerations: []
 affinity: {}
+topologySpreadConstraints: []
 
 crds:
   install: true
@@ -84,6 +113,8 @@ rbac:
 serviceMonitor:
   enabled: false
   interval: 30s
+  relabelings: []
+  metricRelabelings: []
   labels: {}
 
 prometheusRule:
@@ -92,6 +123,7 @@ prometheusRule:
 
 dashboard:
   enabled: false
+  namespace: ""
   labels:
     grafana_dashboard: "1"
   annotations: {}

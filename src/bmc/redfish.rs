@@ -1,7 +1,5 @@
 //! Redfish, with basic authentication, which leaves no session to clean up.
 
-use std::net::IpAddr;
-
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, RequestBuilder, StatusCode, Url};
 use serde_json::{Value, json};
@@ -12,7 +10,6 @@ use super::{Bmc, Credentials, Identity, Reading, Result, failed, prove_uuid};
 
 /// An enclosure's BMC may list several systems, and is searched no further than this.
 const MOST_SYSTEMS: usize = 64;
-const MOST_BYTES: usize = 4 << 20;
 
 pub(super) struct Redfish<'a> {
     http: reqwest::Client,
@@ -23,7 +20,7 @@ pub(super) struct Redfish<'a> {
 
 impl<'a> Redfish<'a> {
     pub async fn connect(bmc: &BmcAddress, credentials: &'a Credentials, machine: &Identity) -> Result<Self> {
-        let base = checked(&bmc.address)?;
+        let base = crate::http::checked(&bmc.address).map_err(failed)?;
         crate::tls::install();
         // A redirect or a proxy would take the password elsewhere.
         let mut http = reqwest::Client::builder()
@@ -74,17 +71,13 @@ impl<'a> Redfish<'a> {
         let unreachable =
             |error: reqwest::Error| failed(anyhow::Error::new(error.without_url()).context("cannot reach the BMC"));
         let request = request.basic_auth(self.credentials.text("username")?, Some(self.credentials.text("password")?));
-        let (mut response, mut body) =
-            (request.header("Accept", "application/json").send().await.map_err(unreachable)?, Vec::new());
+        let response = request.header("Accept", "application/json").send().await.map_err(unreachable)?;
         match response.status() {
             StatusCode::UNAUTHORIZED => return Err(self.credentials.refused()),
             status if !status.is_success() => return Err(failed(format_args!("the BMC answered {status}"))),
             _ => {}
         }
-        while let Some(chunk) = response.chunk().await.map_err(unreachable)?.filter(|_| body.len() < MOST_BYTES) {
-            body.extend(chunk);
-        }
-        Ok(body)
+        crate::http::body(response).await.map_err(unreachable)
     }
 
     async fn watts(&self) -> Option<Watts> {
@@ -144,26 +137,4 @@ impl Bmc for Redfish<'_> {
     async fn power_on(&self) -> Result<()> {
         self.reset("On").await
     }
-}
-
-fn checked(address: &str) -> Result<Url> {
-    let with_scheme = if address.contains("://") { address.to_owned() } else { format!("https://{address}") };
-    let url: Url = with_scheme.parse().map_err(|cause| failed(format_args!("its address is no URL: {cause}")))?;
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let is_loopback = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-    match url.scheme() {
-        _ if !url.username().is_empty() || url.password().is_some() => {
-            Err(failed("credentials belong in the Secret, not in the address"))
-        }
-        "https" => Ok(url),
-        "http" if is_loopback => Ok(url),
-        _ => Err(failed("its address must start with https://, since the password is sent with each request")),
-    }
-}
-
-#[test]
-fn a_password_is_never_sent_in_the_clear_off_this_machine() {
-    let addresses =
-        ["bmc.example", "http://127.0.0.1:8000", "http://[::1]", "http://bmc.example", "https://a:b@bmc.example"];
-    assert_eq!(addresses.map(|address| checked(address).is_ok()), [true, true, true, false, false]);
 }

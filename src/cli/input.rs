@@ -1,11 +1,11 @@
-//! Where `plan` and `explain` look: at files, or at the current cluster.
+//! Where the commands that only read look: at files, or at the current cluster.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::ensure;
 use k8s_openapi::jiff::Timestamp;
-use wattplan_cache::convert;
+use wattplan_cache::{Cache, convert};
 use wattplan_model::Time;
 use wattplan_planner::{Snapshot, Stop};
 
@@ -45,9 +45,29 @@ impl Input {
             return Ok(Source::Cluster(Live::connect(self.context)?.into()));
         }
         let objects = files::read(&self.files)?;
-        objects.doubts().chain(objects.unplanned().iter().cloned()).for_each(|doubt| tell("warning", doubt));
+        objects.doubts().for_each(|doubt| tell("warning", doubt));
         let now = self.now.map_or_else(|| objects.moment(), convert::time);
         Ok(Source::Files(State { objects, now, live: false }.into()))
+    }
+}
+
+impl Input {
+    /// The moment that `--now` gives.
+    pub fn stated_time(&self) -> Option<Time> {
+        self.now.map(convert::time)
+    }
+
+    /// For a command that can do without any object, if it was given no file and finds no cluster.
+    pub fn everything_or_nothing(self) -> anyhow::Result<State> {
+        let has_files = !self.files.is_empty() || self.context.is_some();
+        self.open().and_then(Source::everything).or_else(|error| {
+            anyhow::ensure!(!has_files, error);
+            tell(
+                "warning",
+                format_args!("only Prometheus is read, so pods' rules and NodeProfiles are unknown: {error}"),
+            );
+            Ok(State::live(Objects::default()))
+        })
     }
 }
 
@@ -65,8 +85,20 @@ impl State {
         Self { objects, now: convert::time(Timestamp::now()), live: true }
     }
 
+    /// The same as if all of it had opted in.
+    pub fn as_opted_in(&self) -> anyhow::Result<(Snapshot, Cache)> {
+        let (snapshot, cache, faults) = self.objects.snapshot_as_opted_in(self.now);
+        for fault in faults {
+            anyhow::ensure!(self.live, fault);
+            tell("warning", format_args!("left out of {fault}"));
+        }
+        ensure!(!snapshot.nodes.is_empty(), "there are no Nodes: save them with `kubectl get nodes,pods -A -o json`");
+        Ok((snapshot, cache))
+    }
+
     /// A malformed object is the user's to mend in a file. In a cluster it may be anyone's, and is left out.
     pub fn snapshot(&self) -> anyhow::Result<Snapshot> {
+        self.objects.unusable_signals(self.now).for_each(|doubt| tell("warning", doubt));
         if self.live {
             let (snapshot, faults) = self.objects.snapshot_of_valid(self.now);
             faults.iter().for_each(|fault| tell("warning", format_args!("left out of {fault}")));
@@ -75,6 +107,7 @@ impl State {
         let Objects { nodes, pods, jobs, batch_jobs, profiles, .. } = &self.objects;
         let useful = nodes.len() + pods.len() + jobs.len() + batch_jobs.len() + profiles.len();
         ensure!(useful > 0, "the files hold no Node, Pod, EnergyJob or NodeProfile");
+        self.objects.unplanned().iter().for_each(|doubt| tell("warning", doubt));
         let mut snapshot = self.objects.snapshot(self.now)?;
         let future = snapshot.workloads.extract_if(.., |job| job.created > self.now).count()
             + snapshot.pods.extract_if(.., |pod| pod.created > self.now).count();

@@ -33,9 +33,10 @@ pub const CRON_JOBS: Collection = Collection("/apis/batch/v1", "cronjobs");
 pub const DEPLOYMENTS: Collection = Collection("/apis/apps/v1", "deployments");
 pub const NODES: Collection = Collection(CORE, "nodes");
 /// A plan can do without these. One that is not installed has no objects.
-const OPTIONAL: [Collection; 13] = [
+const OPTIONAL: [Collection; 14] = [
     JOBS,
     Collection(OURS, "nodeprofiles"),
+    Collection(OURS, "energysignals"),
     Collection(CORE, "persistentvolumes"),
     Collection(CORE, "persistentvolumeclaims"),
     Collection(CORE, "namespaces"),

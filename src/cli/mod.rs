@@ -1,13 +1,18 @@
 //! The subcommands, and all wiring.
 
+mod assess;
 mod explain;
 mod input;
 mod live;
 pub mod output;
+mod past;
 mod plan;
 mod planning;
 mod power;
+mod profiles;
+mod rates;
 mod release;
+mod report;
 mod run;
 mod simulate;
 mod words;
@@ -21,8 +26,12 @@ use wattplan_api as api;
 #[derive(Debug, Parser)]
 #[command(name = "wattplan", version, about)]
 enum Command {
+    /// Say what wattplan would save on a cluster, and what stands in the way. Changes nothing
+    Assess(Box<assess::Args>),
+    /// Print a NodeProfile for each kind of node, from the catalogue or fitted to past power readings
+    Profiles(Box<profiles::Args>),
     /// Run the operator and the scheduler extender
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Show what the next cycle would start, where, and what would wait. Changes nothing
     Plan(plan::Args),
     /// Replay jobs through time, beside the rules that other schedulers follow
@@ -51,7 +60,9 @@ pub fn command() -> clap::Command {
 
 pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Run(args) => run::run(args),
+        Command::Assess(args) => assess::run(*args),
+        Command::Profiles(args) => profiles::run(*args),
+        Command::Run(args) => run::run(*args),
         Command::Plan(args) => plan::run(args),
         Command::Simulate(args) => simulate::run(args),
         Command::Explain(args) => explain::run(args),

@@ -5,6 +5,7 @@ use std::io;
 use std::io::{IsTerminal, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
+use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::SignedDuration;
 use serde::Serialize;
 use tracing_subscriber::EnvFilter;
@@ -14,6 +15,8 @@ use wattplan_model::Seconds;
 pub enum Format {
     #[default]
     Table,
+    /// The table, with every detail
+    Wide,
     Json,
     Yaml,
 }
@@ -22,7 +25,7 @@ impl Format {
     /// Prints `data`, or the text that `table` makes for people.
     pub fn print(self, data: &impl Serialize, table: impl FnOnce() -> String) -> anyhow::Result<()> {
         print(&match self {
-            Self::Table => table(),
+            Self::Table | Self::Wide => table(),
             Self::Json => serde_json::to_string_pretty(data)?,
             Self::Yaml => serde_saphyr::to_string(data)?,
         })
@@ -87,4 +90,41 @@ pub fn start_log() {
     let filter = EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).from_env_lossy();
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
     log.with_ansi(io::stderr().is_terminal()).init();
+}
+
+pub fn percent(share: f64) -> String {
+    // Adding zero turns -0 into 0.
+    format!("{:.1}%", (share * 1000.0).round() / 10.0 + 0.0)
+}
+
+/// The first rows of a table, and how many more there are.
+pub fn first_rows<const N: usize>(
+    header: [&str; N],
+    numeric: impl IntoIterator<Item = usize>,
+    mut rows: impl Iterator<Item = [String; N]>,
+    most: usize,
+) -> String {
+    let shown = table(header, numeric, rows.by_ref().take(most));
+    match rows.count() {
+        0 => shown,
+        more => format!("{shown}\nand {more} more, which -o wide lists"),
+    }
+}
+
+/// To three significant digits, which is all that a model earns: `12,300` and `0.0456`.
+pub fn figure(number: f64) -> String {
+    let decimals = if number == 0.0 { 0 } else { (2 - number.abs().log10().floor() as i32).min(4) };
+    let rounded = (number * 10f64.powi(decimals)).round() / 10f64.powi(decimals) + 0.0;
+    match decimals {
+        1.. => format!("{rounded:.*}", decimals as usize),
+        _ => format!("{}{}", if rounded < 0.0 { "-" } else { "" }, HumanCount(rounded.abs().round() as u64)),
+    }
+}
+
+/// A bar on standard error, if that is a terminal. It moves by itself, so that a long wait shows as one.
+pub fn progress(doing: &'static str, steps: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {prefix:10} {wide_bar} {elapsed}").expect("valid");
+    let bar = ProgressBar::new(steps).with_style(style).with_prefix(doing).with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(std::time::Duration::from_millis(200));
+    bar
 }

@@ -23,11 +23,12 @@ use wattplan_planner::Stop;
 use super::live::{StateNamespace, block_on, connect, namespace};
 use super::output::start_log;
 use super::planning::Planning;
+use super::rates::Rates;
 use crate::admission::{Certificate, Webhook};
 use crate::controllers::Settings;
 use crate::extender::{Extender, Link};
 use crate::kube::{Follower, Heartbeat, Writer};
-use crate::operator::{Operator, Setup};
+use crate::operator::{Billing, Operator, Setup};
 use crate::sources::Sources;
 use crate::telemetry::{Health, Metrics};
 use crate::{sources, telemetry};
@@ -73,10 +74,15 @@ pub struct Args {
     /// Create the pods of simple tasks on their nodes, past kube-scheduler. Large jobs then start about twice as fast
     #[arg(long)]
     direct_start: bool,
+    /// The label of a Namespace that names its team, in the metrics of energy by team
+    #[arg(long, value_name = "LABEL", default_value = "team")]
+    team_label: String,
     #[command(flatten)]
     state: StateNamespace,
     #[command(flatten)]
     sources: Box<sources::Options>,
+    #[command(flatten)]
+    rates: Rates,
     #[command(flatten)]
     planning: Planning,
 }
@@ -135,8 +141,21 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         let server = Webhook { heartbeat, scope: scope.clone(), metrics: metrics.clone() };
         webhook = server.serve(listener.into_std()?, certificate, client.clone()).boxed();
     }
+    let billing = Arc::new(Billing { team_label: args.team_label, usual: args.rates.signals(), pue: args.rates.pue });
     let replica = Replica {
-        setup: Setup { client, writer, scope, settings, sources, sample_interval, power, leases, metrics, health },
+        setup: Setup {
+            client,
+            writer,
+            scope,
+            settings,
+            sources,
+            sample_interval,
+            power,
+            leases,
+            billing,
+            metrics,
+            health,
+        },
         acting,
     };
     let operator = async {

@@ -150,7 +150,7 @@ impl Cycle {
         let mut predictions: Vec<_> =
             self.plan.outlooks.iter().map(|&outlook| Prediction { outlook, wait: None }).collect();
         let order = |wait: &Wait| {
-            (rank(wait), if let Wait::Held { until } = wait { Some(convert::timestamp(*until)) } else { None })
+            (rank(wait), if let Wait::Held { until, .. } = wait { Some(convert::timestamp(*until)) } else { None })
         };
         for waiting in &self.plan.waiting {
             if let Some(&Work::Task { workload, .. }) = waiting.work.first()

@@ -10,6 +10,7 @@ mod holds;
 mod node_health;
 mod power;
 mod profiles;
+mod signals;
 #[cfg(test)]
 mod tests;
 mod workloads;
@@ -18,27 +19,31 @@ use std::mem;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
+use wattplan_api::EnergySignal;
 use wattplan_cache::{Cache, Key};
 use wattplan_forecast::DailyDemand;
 use wattplan_model::Time;
 use wattplan_planner::Memory;
 
-pub use self::action::{Action, ApiError, Reply, Write};
 use self::context::{Context, backoff};
-pub use self::context::{RETRIES, Settings};
-pub use self::cycle::Cycle;
 use self::disruption::Disruption;
-pub use self::disruption::MoveRecord;
-pub use self::history::History;
 use self::holds::Holds;
 use self::node_health::NodeHealth;
 use self::power::Switching;
-pub use self::power::{Phase, PowerRecord, Step};
 use self::profiles::Profiles;
+use self::signals::Signals;
 use self::workloads::Workloads;
-pub use self::workloads::{Created, Launch, StatusWrite, WriteResult, Written};
 use crate::sources::Round;
 use crate::telemetry::Metrics;
+
+pub use self::action::{Action, ApiError, Reply, Write};
+pub use self::context::{RETRIES, Settings};
+pub use self::cycle::Cycle;
+pub use self::disruption::MoveRecord;
+pub use self::history::History;
+pub use self::power::{Phase, PowerRecord, Step};
+pub use self::signals::Fetched;
+pub use self::workloads::{Created, Launch, StatusWrite, WriteResult, Written};
 
 pub enum Input {
     /// Take in what has changed in the cache, and reconcile the jobs that need it.
@@ -49,6 +54,7 @@ pub enum Input {
     Reply(Reply),
     Planned(Box<Cycle>),
     Measured(Round),
+    Fetched(Box<Fetched>),
     /// What an earlier operator had learned, the moves that it had under way, and the nodes that it switched.
     Loaded(History, Vec<MoveRecord>, Vec<PowerRecord>),
 }
@@ -60,6 +66,7 @@ pub struct Controllers {
     switching: Switching,
     disruption: Disruption,
     profiles: Profiles,
+    signals: Signals,
     node_health: NodeHealth,
     memory: Memory,
     /// In shadow mode, the work that the last plan would have placed.
@@ -93,6 +100,7 @@ impl Controllers {
             switching,
             disruption,
             profiles,
+            signals: Signals::default(),
             node_health,
             memory,
             shadowed,
@@ -113,6 +121,7 @@ impl Controllers {
                 let at_risk = holds.check_deadlines(cx);
                 workloads.tick(at_risk, cx);
                 profiles.report_if_reshaped(cx);
+                self.signals.tick(cx);
                 if !self.is_stopping {
                     switching.tick(cx);
                 }
@@ -122,6 +131,7 @@ impl Controllers {
             Input::Reply(Reply::DryRun(job, pods)) if holds.awaits_dry_run(&job) => holds.end_dry_run(job, pods, cx),
             Input::Reply(Reply::Power(step, record, answer)) => switching.take_answer(&step, *record, answer, cx),
             Input::Reply(reply) => workloads.take_reply(reply, cx),
+            Input::Fetched(fetched) => self.signals.take(*fetched, cx),
             Input::Planned(cycle) => self.commit(*cycle),
             Input::Measured(mut round) => {
                 switching.note_round(&mut round, cx);
@@ -158,6 +168,11 @@ impl Controllers {
         self.disruption.reconcile(workloads, cx);
         let affect_plan = mem::take(&mut cx.cache.changes.affect_plan);
         cx.replan_if(affect_plan);
+    }
+
+    /// The signals whose sources should be asked now. Give each answer back as [`Input::Fetched`].
+    pub fn due_signals(&mut self) -> Vec<EnergySignal> {
+        self.signals.due(&self.cx)
     }
 
     /// When a plan is wanted, which may be in the past.

@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use wattplan_api::{EnergyJob, Invalid, NodeProfile, names, noting_unknown};
+use wattplan_api::{EnergyJob, EnergySignal, Invalid, NodeProfile, names, noting_unknown};
 use wattplan_cache::convert;
 use wattplan_cache::convert::{Batch, Catalog};
 
@@ -47,6 +47,7 @@ pub struct Objects {
     pub nodes: Vec<Sourced<Node>>,
     pub pods: Vec<Sourced<PackedPod>>,
     pub profiles: Vec<Sourced<NodeProfile>>,
+    pub signals: Vec<Sourced<EnergySignal>>,
     pub jobs: Vec<Sourced<EnergyJob>>,
     pub volumes: Vec<Sourced<PersistentVolume>>,
     pub claims: Vec<Sourced<PersistentVolumeClaim>>,
@@ -126,6 +127,7 @@ impl Objects {
         loader.take(&mut self.nodes, ("", "Node"), CLUSTER, foreign);
         loader.take_as(&mut self.pods, ("", "Pod"), NAMESPACED, foreign, |pod| PackedPod::new(&pod));
         loader.take(&mut self.profiles, (names::GROUP, "NodeProfile"), CLUSTER, |item| own(item, strict));
+        loader.take(&mut self.signals, (names::GROUP, "EnergySignal"), CLUSTER, |item| own(item, strict));
         loader.take(&mut self.jobs, (names::GROUP, "EnergyJob"), NAMESPACED, |item| own(item, strict));
         loader.take(&mut self.volumes, ("", "PersistentVolume"), CLUSTER, foreign);
         loader.take(&mut self.claims, ("", "PersistentVolumeClaim"), NAMESPACED, foreign);
@@ -171,12 +173,12 @@ impl Loader<'_> {
     fn refuse_misnamed_types(&mut self) {
         let version = EnergyJob::api_version(&());
         for item in self.items {
-            let known = matches!(&*item.kind, "EnergyJob" | "NodeProfile");
+            let known = matches!(&*item.kind, "EnergyJob" | "NodeProfile" | "EnergySignal");
             // Another project may well have a NodeProfile.
             let ours =
                 item.kind == "EnergyJob" || item.api_version.contains("wattplan") || known && group(item).is_empty();
             if ours && !known {
-                self.refuse(item, Invalid::new("kind", "must be EnergyJob or NodeProfile"));
+                self.refuse(item, Invalid::new("kind", "must be EnergyJob or NodeProfile, or EnergySignal"));
             } else if group(item) == "metrics.k8s.io" && !matches!(&*item.kind, "NodeMetrics" | "PodMetrics") {
                 self.refuse(item, Invalid::new("kind", "must be NodeMetrics or PodMetrics"));
             } else if item.kind == "Pod" && item.api_version != "v1" {

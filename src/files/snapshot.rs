@@ -26,6 +26,8 @@ enum Jobs {
     Remaining,
     /// From the start, without their pods.
     Whole,
+    /// As `Remaining`, but as if every pod had opted in and every node could be switched.
+    OptedIn,
 }
 
 impl Objects {
@@ -58,6 +60,11 @@ impl Objects {
         (snapshot, faults)
     }
 
+    /// The cluster as if all of it had opted in, without the malformed objects, and with their faults.
+    pub fn snapshot_as_opted_in(&self, now: Time) -> (Snapshot, Cache, Vec<Error>) {
+        self.convert(now, Jobs::OptedIn)
+    }
+
     /// A cache of the objects that are not malformed.
     pub fn cache(&self, now: Time) -> Cache {
         self.convert(now, Jobs::Remaining).1
@@ -78,6 +85,20 @@ impl Objects {
         unmatched.map(|(sourced, _)| sourced.error(Invalid::new("spec.nodeSelector", "matches no node")).to_string())
     }
 
+    /// A warning for each signal that plans cannot use at this moment.
+    pub fn unusable_signals(&self, now: Time) -> impl Iterator<Item = String> {
+        let fault = move |sourced: &Sourced<wattplan_api::EnergySignal>| {
+            let signal = convert::signal(&sourced.object, now..now + wattplan_model::DAY).ok()?.signal;
+            let cause = match signal {
+                None => "has no points, which only the operator can fetch",
+                Some(signal) if signal.at(now).is_none() => "has no point for the moment that is planned",
+                Some(_) => return None,
+            };
+            Some(format!("{}, so it is not followed", sourced.error(Invalid::new("spec", cause))))
+        };
+        self.signals.iter().filter_map(fault)
+    }
+
     /// The valid profiles.
     pub fn node_profiles(&self) -> Profiles {
         objects(&self.profiles).filter_map(|profile| convert::profile(profile).ok()).collect()
@@ -94,7 +115,15 @@ impl Objects {
             cache.set_workload(&convert::uid(&job.metadata), Some(workload.clone()), [], now);
         }
         let pods = valid(&self.pods, &mut faults, |pod| {
-            let pod = pod.unpack()?;
+            let mut pod = pod.unpack()?;
+            // The webhook leaves kube-system alone.
+            if let Some(spec) = pod
+                .spec
+                .as_mut()
+                .filter(|_| extent == Jobs::OptedIn && pod.metadata.namespace.as_deref() != Some("kube-system"))
+            {
+                spec.scheduler_name = Some(wattplan_api::names::SCHEDULER.into());
+            }
             Ok((convert::pod(&pod, cache.catalog())?, Batch::of_pod(&pod, cache.catalog()).map(Box::new)))
         });
         let uids: FxHashSet<&str> = jobs.iter().filter_map(|(_, job)| job.metadata.uid.as_deref()).collect();
@@ -120,18 +149,18 @@ impl Objects {
                 let known = tasks.entry(task).or_insert(Some(pod.key()));
                 known.take_if(|_| pod.succeeded);
             }
-            pod.task.take_if(|task| !uids.contains(&*task.job) && extent == Jobs::Remaining);
+            pod.task.take_if(|task| !uids.contains(&*task.job) && extent != Jobs::Whole);
             cache.put_pod(&pod.key(), &pod.uid.clone(), Some(pod), None, now);
         }
         let unstarted = batch_workloads(&mut cache, &started, now);
         cache.measure_as_steady(now);
-        cache.read_power_from_objects(|node| node.profile.control.is_some(), now);
+        cache.read_power_from_objects(|node| node.profile.control.is_some() || extent == Jobs::OptedIn, now);
         let snapshot = match extent {
             Jobs::Whole => before_any_job(
                 cache.snapshot(now, jobs.iter().map(|(workload, _)| (**workload).clone()).collect()),
                 tasks.values().flatten().chain(&replayed).collect(),
             ),
-            Jobs::Remaining => {
+            Jobs::Remaining | Jobs::OptedIn => {
                 let remaining = jobs.iter().map(|(workload, job)| {
                     let uid = convert::uid(&job.metadata);
                     workload.remaining(|set, task| {
@@ -143,7 +172,7 @@ impl Objects {
                     })
                 });
                 let mut snapshot = cache.snapshot(now, remaining.chain(unstarted).collect());
-                cache.prepare_for_moves(&mut snapshot, |node| node.usage != Usage::Unknown);
+                cache.prepare_for_moves(&mut snapshot, |node| node.usage != Usage::Unknown || extent == Jobs::OptedIn);
                 snapshot
             }
         };
@@ -154,6 +183,11 @@ impl Objects {
         for profile in &self.profiles {
             load.faults.extend(convert::profile(&profile.object).err().map(|fault| profile.error(fault)));
             load.store(profile, &DeserializeGuard(Ok(profile.object.clone())));
+        }
+        for signal in &self.signals {
+            load.faults
+                .extend(convert::signal(&signal.object, load.now..load.now).err().map(|fault| signal.error(fault)));
+            load.store(signal, &DeserializeGuard(Ok(signal.object.clone())));
         }
         load.all(&self.nodes).all(&self.csi_nodes).all(&self.namespaces).all(&self.volumes).all(&self.claims);
         load.all(&self.priority_classes).all(&self.runtime_classes).all(&self.limit_ranges);

@@ -14,7 +14,7 @@ pub(super) fn samples(objects: &Objects, now: Time) -> Samples {
     let nodes =
         readable(&objects.node_metrics, fresh_at).map(|(node, cpu)| (convert::name(&node.metadata), current(cpu)));
     let pods = readable(&objects.pod_metrics, fresh_at).map(|(pod, cpu)| (Key::of(&pod.metadata), cpu));
-    Samples { nodes: nodes.collect(), pods: pods.collect() }
+    Samples { nodes: nodes.collect(), pods: pods.collect(), ..Samples::default() }
 }
 
 fn readable(

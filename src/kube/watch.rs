@@ -23,7 +23,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tracing::warn;
-use wattplan_api::{EnergyJob, NodeProfile};
+use wattplan_api::{EnergyJob, EnergySignal, NodeProfile};
 use wattplan_cache::{Cache, Key, Store};
 use wattplan_model::Time;
 
@@ -67,6 +67,7 @@ impl Watches {
         let mut watches = Self { client, metrics, sender, changes, tasks: JoinSet::new() };
         let referred_to = [
             Self::follow::<DeserializeGuard<NodeProfile>>,
+            Self::follow::<DeserializeGuard<EnergySignal>>,
             Self::follow::<Node>,
             Self::follow::<CSINode>,
             Self::follow::<Namespace>,

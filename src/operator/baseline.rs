@@ -24,7 +24,7 @@ pub fn baseline_watts(view: &View) -> Watts {
     let (mut homes, mut specs) = (Vec::new(), FxHashSet::default());
     for (home, node) in snapshot.nodes.iter_mut().enumerate() {
         let is_ours = |pod: &Resident| pod.is_opted_in() && !pod.terminating;
-        if node.profile.estimated {
+        if node.profile.is_unknown() {
             Arc::make_mut(node).allocatable.pods = 0;
         } else if node.residents.iter().any(is_ours) {
             let (ours, others): (Vec<_>, Vec<_>) = node.residents.iter().cloned().partition(is_ours);

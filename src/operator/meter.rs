@@ -9,15 +9,18 @@ use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 use wattplan_cache::{Version, View};
-use wattplan_model::{Joules, Meter, Name, Time, Watts};
+use wattplan_model::{CurveSource, HOUR, Joules, Meter, Name, Time, Watts};
 use wattplan_sim::Rule;
 
+use super::Billing;
 use super::baseline::baseline_watts;
 use crate::telemetry::Metrics;
 
 const PERIOD: Duration = Duration::from_secs(2);
 /// After a pass over every pod, the next waits this many times as long as it took: at most 0.5% of a core.
 const REST_FACTOR: u32 = 200;
+/// Signals and the labels of namespaces change while the nodes do not.
+const LONGEST_REST: Time = 60.0;
 const MAX_NAMESPACES: usize = 500;
 const OTHER_NAMESPACES: &str = "(other)";
 
@@ -34,7 +37,9 @@ struct Gauges {
     nodes: FxHashSet<Name>,
     namespaces: BTreeSet<Name>,
     total: Counter,
+    read_at: Time,
     by_namespace: FxHashMap<Name, Counter>,
+    by_team: FxHashMap<Name, Counter>,
 }
 
 /// A meter, and how much of its energy a metric has been given.
@@ -59,17 +64,23 @@ fn changed(views: &Views, version: &mut Option<Version>) -> Option<Arc<View>> {
 }
 
 /// Keeps the metrics of power and energy up to date.
-pub async fn meter(views: Views, metrics: Arc<Metrics>) {
+pub async fn meter(views: Views, billing: Arc<Billing>, metrics: Arc<Metrics>) {
     let (mut gauges, mut version, start) = (Gauges::default(), None, Instant::now());
     loop {
-        let (now, metrics) = (start.elapsed().as_secs_f64(), metrics.clone());
+        let (now, billing, metrics) = (start.elapsed().as_secs_f64(), billing.clone(), metrics.clone());
+        if now - gauges.read_at > LONGEST_REST {
+            version = None;
+        }
         gauges.add_energy(&metrics, now);
         let Some(view) = changed(&views, &mut version) else {
             sleep(PERIOD).await;
             continue;
         };
         gauges = paced(move || {
-            metrics.while_leading(|| gauges.read(&view, &metrics, now));
+            metrics.while_leading(|| {
+                gauges.read(&view, &metrics, now);
+                gauges.bill(&view, &billing, &metrics, now);
+            });
             gauges
         })
         .await;
@@ -79,9 +90,31 @@ pub async fn meter(views: Views, metrics: Arc<Metrics>) {
 impl Gauges {
     fn add_energy(&mut self, metrics: &Metrics, now: Time) {
         metrics.joules.with_label_values(Metrics::PLAIN).inc_by(self.total.take(now));
+        for (team, counter) in &mut self.by_team {
+            metrics.team_joules.with_label_values(&[&**team]).inc_by(counter.take(now));
+        }
         for (namespace, counter) in &mut self.by_namespace {
             metrics.namespace_joules.with_label_values(&[&**namespace]).inc_by(counter.take(now));
         }
+    }
+
+    fn bill(&mut self, view: &View, billing: &Billing, metrics: &Metrics, now: Time) {
+        let teams = billing.by_team(view, crate::kube::now());
+        for (gone, _) in self.by_team.extract_if(|team, _| !teams.contains_key(team)) {
+            let _ = metrics.team_grams.remove_label_values(&[&*gone]);
+            let _ = metrics.team_cost.remove_label_values(&[&*gone]);
+            let _ = metrics.team_joules.remove_label_values(&[&*gone]);
+        }
+        for (team, hourly) in teams {
+            for (gauge, figure) in [(&metrics.team_grams, hourly.grams), (&metrics.team_cost, hourly.cost)] {
+                match figure {
+                    Some(figure) => gauge.with_label_values(&[&*team]).set(figure),
+                    None => drop(gauge.remove_label_values(&[&*team])),
+                }
+            }
+            self.by_team.entry(team).or_default().meter.record(now, hourly.joules / HOUR);
+        }
+        self.read_at = now;
     }
 
     fn read(&mut self, view: &View, metrics: &Metrics, now: Time) {
@@ -101,10 +134,11 @@ impl Gauges {
                 .zip(values)
                 .for_each(|(gauge, value)| gauge.with_label_values(&[&*node.name]).set(value));
             for pod in node.residents.iter().filter(|pod| pod.load > 0) {
-                *by_namespace.entry(&pod.spec.namespace).or_default() += node.billed_watts(pod.role, pod.load);
+                *by_namespace.entry(&pod.spec.namespace).or_default() +=
+                    node.billed_watts(pod.role, pod.load) + node.billed_gpu_watts(&pod.spec.requests);
             }
             total += watts;
-            generic += i64::from(node.profile.estimated);
+            generic += i64::from(node.profile.is_unknown());
             gone.remove(&node.name);
             self.nodes.insert(node.name.clone());
         }
@@ -114,6 +148,12 @@ impl Gauges {
         metrics.nodes.with_label_values(&["generic"]).set(generic);
         metrics.nodes.with_label_values(&["profiled"]).set(view.nodes.len() as i64 - generic);
 
+        for source in CurveSource::ALL {
+            metrics
+                .curves
+                .with_label_values(&[source.name()])
+                .set(view.nodes.iter().filter(|node| node.profile.source == source).count() as i64);
+        }
         self.total.meter.record(now, total);
         let mut by_series = FxHashMap::<Name, Watts>::default();
         for (namespace, watts) in by_namespace {

@@ -3,6 +3,9 @@
 
 mod baseline;
 mod meter;
+mod teams;
+
+pub use self::teams::Billing;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +17,7 @@ use tokio::task::{JoinError, JoinSet};
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval, sleep_until, timeout};
 use wattplan_cache::{Cache, Scope, View};
 
-use crate::controllers::{Controllers, Cycle, History, Input, Settings};
+use crate::controllers::{Controllers, Cycle, Fetched, History, Input, Settings};
 use crate::extender::{Link, Request};
 use crate::kube::{Change, Executor, PowerClient, Watches, Writer, beat, keep_history, now};
 use crate::sources::{Directory, Round, Sources};
@@ -40,6 +43,7 @@ pub struct Setup {
     pub sample_interval: Duration,
     pub power: PowerClient,
     pub leases: Api<Lease>,
+    pub billing: Arc<Billing>,
     pub metrics: Arc<Metrics>,
     pub health: Arc<Health>,
 }
@@ -78,6 +82,7 @@ struct Planner {
 struct Learning {
     rounds: Interval,
     reading: JoinSet<Round>,
+    fetching: JoinSet<Fetched>,
     loaded: mpsc::Receiver<Option<Input>>,
     /// What to save. Unset until the stored history has been read, which it would overwrite.
     history: watch::Sender<Option<History>>,
@@ -102,7 +107,7 @@ impl<'a> Operator<'a> {
         if !settings.shadow {
             tasks.spawn(beat(setup.leases.clone(), setup.health.clone()));
         }
-        tasks.spawn(meter::meter(views.clone(), metrics.clone()));
+        tasks.spawn(meter::meter(views.clone(), setup.billing.clone(), metrics.clone()));
         tasks.spawn(meter::compare(views.clone(), metrics.clone()));
         let mut operator = Self {
             setup,
@@ -111,7 +116,15 @@ impl<'a> Operator<'a> {
             executor: Executor::new((!settings.shadow).then(|| setup.writer.clone()), setup.power.clone()),
             extender: ExtenderLink { view, requests, answers: 0, plans: 0 },
             planner: Planner { cycle: JoinSet::new(), began: start, time_limit: None, rests_until: start },
-            learning: Learning { rounds, reading: JoinSet::new(), loaded, history, saves: false, tasks },
+            learning: Learning {
+                rounds,
+                reading: JoinSet::new(),
+                fetching: JoinSet::new(),
+                loaded,
+                history,
+                saves: false,
+                tasks,
+            },
             is_dirty: true,
             next_pass: start,
             next_tick: start,
@@ -148,7 +161,8 @@ impl<'a> Operator<'a> {
          Some(cycle) = self.planner.cycle.join_next() => self.end_cycle(cycle),
          _ = learning.rounds.tick(), if learning.reading.is_empty() => self.begin_round(),
          Some(round) = learning.reading.join_next() => self.handle(Input::Measured(round.expect("sampling does not panic"))),
-         Some(stored) = learning.loaded.recv() => self.load(stored),
+         Some(fetched) = learning.fetching.join_next() => self.handle(Input::Fetched(fetched.expect("fetching does not panic").into())),
+            Some(stored) = learning.loaded.recv() => self.load(stored),
          Some(ended) = learning.tasks.join_next() => panic!("metering or history has stopped: {ended:?}"),
          () = sleep_until(wake_at) => self.pass(),
         }
@@ -190,6 +204,13 @@ impl<'a> Operator<'a> {
             self.setup.health.beat(std::time::Instant::now());
         }
         self.handle(Input::Tick);
+        for signal in self.controllers.due_signals() {
+            let (sources, secrets) = (self.setup.sources.clone(), self.setup.power.bmcs.secrets.clone());
+            self.learning.fetching.spawn(async move {
+                let answer = sources.fetch(&signal.spec, &secrets, now()).await;
+                Fetched(signal, answer)
+            });
+        }
         if self.learning.saves {
             self.learning.history.send_replace(Some(self.controllers.history().clone()));
         }
@@ -258,8 +279,7 @@ impl<'a> Operator<'a> {
     }
 
     fn begin_round(&mut self) {
-        let nodes = self.controllers.cache().nodes.addresses();
-        let directory = Directory::new(nodes.map(|(name, addresses)| (name, addresses.iter().map(String::as_str))));
+        let directory = Directory::of(&self.controllers.cache().nodes);
         let sources = self.setup.sources.clone();
         self.learning.reading.spawn(async move { sources.read(&directory, now()).await });
     }

@@ -1,14 +1,17 @@
 //! Finds the node that a series is about, so that no relabelling or recording rule is needed.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 
 use rustc_hash::FxHashMap;
+use wattplan_cache::Nodes;
 use wattplan_model::Name;
 
 use super::prometheus::Series;
 
 /// The labels in which exporters and common scrape configurations name a node, the most trusted first.
-const LABELS: [&str; 6] = ["node_name", "node", "nodename", "kubernetes_node", "exported_instance", "instance"];
+const LABELS: [&str; 8] =
+    ["node_name", "node", "nodename", "kubernetes_node", "Hostname", "hostname", "exported_instance", "instance"];
 
 #[derive(Debug, Default)]
 pub struct Directory {
@@ -34,16 +37,24 @@ impl Directory {
         Self { aliases }
     }
 
+    pub fn of(nodes: &Nodes) -> Self {
+        Self::new(nodes.addresses().map(|(name, addresses)| (name, addresses.iter().map(String::as_str))))
+    }
+
     /// One value for each node. A node that is scraped twice has the higher of its two.
     pub fn by_node(&self, series: Vec<Series>) -> FxHashMap<Name, f64> {
         let mut values = FxHashMap::default();
         for series in series {
-            if let Some(node) = LABELS.iter().find_map(|&label| self.find(series.labels.get(label)?)) {
+            if let Some(node) = self.node_of(&series.labels) {
                 let held = values.entry(node.clone()).or_insert(series.value);
                 *held = series.value.max(*held);
             }
         }
         values
+    }
+
+    pub fn node_of(&self, labels: &HashMap<String, String>) -> Option<&Name> {
+        LABELS.iter().find_map(|&label| self.find(labels.get(label)?))
     }
 
     fn find(&self, target: &str) -> Option<&Name> {

@@ -1,4 +1,4 @@
-//! Instant queries against Prometheus' HTTP API.
+//! Queries against Prometheus' HTTP API.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Certificate, Url};
+use reqwest::{Certificate, RequestBuilder, StatusCode, Url};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use wattplan_model::{Seconds, Time};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
+/// Prometheus itself gives up on a query after two minutes.
+const HISTORY_TIMEOUT: Duration = Duration::from_secs(130);
 
 pub struct Prometheus {
     http: reqwest::Client,
@@ -28,6 +31,18 @@ pub struct Series {
     pub labels: HashMap<String, String>,
     pub value: f64,
 }
+
+/// One series of a range query, whose values are finite.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Curve {
+    pub labels: HashMap<String, String>,
+    pub values: Vec<(Time, f64)>,
+}
+
+/// The query was too large or too slow, so a shorter one may do.
+#[derive(Debug, thiserror::Error)]
+#[error("Prometheus answered {0}")]
+pub struct Overwhelmed(StatusCode);
 
 /// A label and its value, in PromQL.
 #[derive(Clone, Debug)]
@@ -105,8 +120,23 @@ impl Prometheus {
 
     /// `$OURS` in the query stands for the matchers of this cluster's series.
     pub async fn query(&self, query: &str) -> Result<Vec<Series>> {
-        let query = query.replace("$OURS", &self.ours);
-        let mut request = self.http.get(self.endpoint.clone()).headers(self.headers.clone()).query(&[("query", query)]);
+        self.ask(self.http.get(self.endpoint.clone()), query, parse).await
+    }
+
+    pub async fn query_at(&self, query: &str, time: Time) -> Result<Vec<Series>> {
+        self.ask(self.http.get(self.endpoint.clone()).query(&[("time", time)]).timeout(HISTORY_TIMEOUT), query, parse)
+            .await
+    }
+
+    pub async fn query_range(&self, query: &str, start: Time, end: Time, step: Seconds) -> Result<Vec<Curve>> {
+        let mut url = self.endpoint.clone();
+        url.set_path(&format!("{}_range", self.endpoint.path()));
+        let request = self.http.get(url).query(&[("start", start), ("end", end), ("step", step)]);
+        self.ask(request.timeout(HISTORY_TIMEOUT), query, |body| parse_as("matrix", body)).await
+    }
+
+    async fn ask<T>(&self, request: RequestBuilder, query: &str, read: fn(&[u8]) -> Result<T>) -> Result<T> {
+        let mut request = request.headers(self.headers.clone()).query(&[("query", query.replace("$OURS", &self.ours))]);
         if let Some(token) = self.token()? {
             request = request.bearer_auth(token);
         }
@@ -114,7 +144,10 @@ impl Prometheus {
         let response = request.send().await.map_err(reqwest::Error::without_url).context("cannot reach Prometheus")?;
         let status = response.status();
         let body = response.bytes().await.map_err(reqwest::Error::without_url).context("Prometheus broke off")?;
-        parse(&body).with_context(|| format!("Prometheus answered {status}"))
+        match status.as_u16() {
+            422 | 503 | 504 => read(&body).context(Overwhelmed(status)),
+            _ => read(&body).with_context(|| format!("Prometheus answered {status}")),
+        }
     }
 }
 
@@ -125,6 +158,11 @@ fn authorities(path: &Path) -> Result<Vec<Certificate>> {
 }
 
 fn parse(body: &[u8]) -> Result<Vec<Series>> {
+    let series = |Curve { labels, values }| Some(Series { labels, value: values.first().filter(|it| it.1 >= 0.0)?.1 });
+    Ok(parse_as("vector", body)?.into_iter().filter_map(series).collect())
+}
+
+fn parse_as(kind: &str, body: &[u8]) -> Result<Vec<Curve>> {
     #[derive(Deserialize)]
     struct Answer<'a> {
         error: Option<String>,
@@ -145,6 +183,8 @@ fn parse(body: &[u8]) -> Result<Vec<Series>> {
         metric: HashMap<String, String>,
         /// Absent from a native histogram.
         value: Option<(f64, String)>,
+        #[serde(default)]
+        values: Vec<(f64, String)>,
     }
 
     let data = match serde_json::from_slice(body) {
@@ -155,13 +195,15 @@ fn parse(body: &[u8]) -> Result<Vec<Series>> {
         }
         _ => bail!("that is no query result"),
     };
-    ensure!(data.result_type == "vector", "the query gives a {}, not one series for each node", data.result_type);
+    ensure!(data.result_type == kind, "the query gives a {}, not one series for each node", data.result_type);
     let elements: Option<Vec<Element>> = serde_json::from_str(data.result.get())?;
-    let series = elements.into_iter().flatten().filter_map(|Element { metric, value }| {
-        let value = value?.1.parse().ok().filter(|value: &f64| value.is_finite() && *value >= 0.0)?;
-        Some(Series { labels: metric, value })
-    });
-    Ok(series.collect())
+    let number =
+        |(time, text): (Time, String)| Some((time, text.parse().ok().filter(|value: &f64| value.is_finite())?));
+    let curve = |Element { metric, value, values }| Curve {
+        labels: metric,
+        values: value.into_iter().chain(values).filter_map(number).collect(),
+    };
+    Ok(elements.into_iter().flatten().map(curve).collect())
 }
 
 #[cfg(test)]

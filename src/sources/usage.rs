@@ -6,11 +6,12 @@ use anyhow::{Context, Result};
 use kube::Client;
 use kube::api::ListParams;
 use kube::core::Request;
+use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use wattplan_cache::convert::Metrics;
 use wattplan_cache::{Key, Samples};
 use wattplan_forecast::Sample;
-use wattplan_model::{Millicores, Seconds, Time};
+use wattplan_model::{Millicores, Name, Seconds, Time, Watts};
 
 use super::Directory;
 use super::prometheus::{Prometheus, Series};
@@ -32,6 +33,10 @@ const NODE_SCRAPE_INTERVAL: &str = r#"180 / count_over_time(node_cpu_seconds_tot
 const POD_CORES: &str = r#"sum by (namespace, pod) (max by (namespace, pod, container) (
     irate(container_cpu_usage_seconds_total{container!="",container!="POD",$OURS}[3m])
     and timestamp(container_cpu_usage_seconds_total{container!="",container!="POD",$OURS}) > time() - 90))"#;
+/// DCGM repeats a card's watts for each of its MIG slices.
+const GPU_WATTS: &str =
+    "sum by (Hostname, hostname, node) (max by (UUID, Hostname, hostname, node) (DCGM_FI_DEV_POWER_USAGE{$OURS}))";
+
 /// The interval is overstated while a series is young. Few are scraped more rarely than this.
 const LONGEST_WINDOW: Seconds = 60.0;
 
@@ -43,7 +48,7 @@ pub(super) async fn from_metrics_api(client: &Client, now: Time) -> Result<Sampl
         let sample = pod.sample().filter(|sample| sample.is_fresh(now))?;
         Some((Key { namespace: pod.metadata.namespace[..].into(), name: pod.metadata.name[..].into() }, sample.cpu))
     });
-    Ok(Samples { nodes: nodes.collect(), pods: pods.collect() })
+    Ok(Samples { nodes: nodes.collect(), pods: pods.collect(), ..Samples::default() })
 }
 
 pub(super) async fn from_prometheus(prometheus: &Prometheus, directory: &Directory) -> Result<Samples> {
@@ -61,7 +66,12 @@ pub(super) async fn from_prometheus(prometheus: &Prometheus, directory: &Directo
             millicores(value)?,
         ))
     });
-    Ok(Samples { nodes: nodes.collect(), pods: pods.collect() })
+    Ok(Samples { nodes: nodes.collect(), pods: pods.collect(), ..Samples::default() })
+}
+
+/// A node with no reading goes by what its pods request.
+pub(super) async fn gpu_watts(prometheus: &Prometheus, directory: &Directory) -> FxHashMap<Name, Watts> {
+    directory.by_node(prometheus.query(GPU_WATTS).await.unwrap_or_default())
 }
 
 fn millicores(cores: f64) -> Option<Millicores> {

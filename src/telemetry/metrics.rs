@@ -101,6 +101,19 @@ metrics! {
     usage_nodes: IntGaugeVec = "usage_nodes" ["source"];
     /// Nodes, by whether their power curve is `profiled` or the `generic` estimate.
     nodes: IntGaugeVec = "nodes" ["curve"];
+    /// Nodes, by where their power curve comes from: `stated`, `fitted`, `catalogue` or `unknown`.
+    curves: IntGaugeVec = "curve_nodes" ["source"];
+    /// The modelled energy that each team's pods add, times the PUE. `(idle)` is what the nodes draw with no work, and
+    /// `(system)` what no pod's use explains. Past 500 teams, the rest are `(other)`.
+    team_joules: CounterVec = "team_modelled_joules_total" ["team"];
+    /// The CO2 that the same would come to in an hour, by each node's signal or else by `--carbon`.
+    team_grams: GaugeVec = "team_hourly_carbon_grams" ["team"];
+    /// What the same would cost in an hour, by each node's signal or else by `--price`.
+    team_cost: GaugeVec = "team_hourly_cost" ["team"];
+    /// An EnergySignal's value per kWh now. Its type is `carbon` or `price`.
+    signal_value: GaugeVec = "signal_value" ["signal", "type"];
+    /// 1 while plans can follow an EnergySignal.
+    signal_ready: IntGaugeVec = "signal_ready" ["signal", "type"];
     /// The modelled energy of all nodes.
     joules: CounterVec = "modelled_joules_total" [];
     /// Each namespace's share of its nodes' modelled energy, by CPU. DaemonSets get no idle power.
@@ -185,10 +198,19 @@ impl Metrics {
         self.plan_seconds.with_label_values(Self::PLAIN);
         self.node_gauges()
             .into_iter()
-            .chain([&self.measured_watts, &self.baseline_watts, &self.saving_watts])
+            .chain([
+                &self.team_grams,
+                &self.team_cost,
+                &self.signal_value,
+                &self.measured_watts,
+                &self.baseline_watts,
+                &self.saving_watts,
+            ])
             .for_each(GaugeVec::reset);
         [
             &self.nodes,
+            &self.curves,
+            &self.signal_ready,
             &self.usage_nodes,
             &self.moves_in_flight,
             &self.node_power_state,

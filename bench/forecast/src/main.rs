@@ -1,16 +1,19 @@
 //! Measures what wattplan learns against public data, and prints Markdown tables. The docs give each method.
 
+mod catalogue;
 mod curves;
 mod durations;
 mod thresholds;
 
 use anyhow::{Context, Result, bail};
 
-const USAGE: &str = "usage: curves SPECPOWER.csv | durations TRACE.swf | thresholds UTILISATION.csv COLUMN";
+const USAGE: &str =
+    "usage: catalogue FOLDER | curves SPECPOWER.csv | durations TRACE.swf | thresholds UTILISATION.csv COLUMN";
 
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["catalogue", folder] => catalogue::run(folder),
         ["curves", path] => curves::run(&read(path)?),
         ["durations", path] => durations::run(&read(path)?),
         ["thresholds", path, name] => thresholds::run(&column(&read(path)?, name)?),

@@ -204,3 +204,12 @@ groups:
           runbook: >-
             `wattplan power status` names the node. Have its system shut down on the power button, as logind does with
             HandlePowerKey=poweroff.
+
+      - alert: WattplanSignalNotReady
+        expr: max by (cluster, signal) (wattplan_signal_ready) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: An EnergySignal is not being followed.
+          description: The nodes of {{ $labels.signal }} are planned by energy alone. No deadline is at risk from that.
+          runbook: Run `kubectl describe energysignal {{ $labels.signal }}`. Its conditions Ready and Fetched name the cause.

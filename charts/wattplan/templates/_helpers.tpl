@@ -11,6 +11,9 @@ app.kubernetes.io/name: wattplan
 {{ include "wattplan.selector" . }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- with omit (.Values.commonLabels | default dict) "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/version" }}
+{{ toYaml . }}
+{{- end }}
 {{- end }}
 
 {{/* The metadata of a namespaced object. */}}
@@ -34,8 +37,17 @@ labels:
 {{- mergeOverwrite $shipped .Values.scheduler.config (dict "leaderElection" $lease) | toYaml }}
 {{- end }}
 
+{{/* A repository, in the global registry if there is one. A first part with a dot or a port is a registry. */}}
+{{- define "wattplan.repository" -}}
+{{- with (.root.Values.global | default dict).imageRegistry }}
+{{- trimSuffix "/" . }}/{{ regexReplaceAll "^([^/]*[.:][^/]*|localhost)/" $.name "" }}
+{{- else }}
+{{- .name }}
+{{- end }}
+{{- end }}
+
 {{- define "wattplan.image" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+image: {{ printf "%s:%s" (include "wattplan.repository" (dict "root" . "name" .Values.image.repository)) (.Values.image.tag | default .Chart.AppVersion) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
@@ -55,10 +67,7 @@ securityContext:
 {{/* What every container has. */}}
 {{- define "wattplan.container" -}}
 securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities:
-    drop: [ALL]
+  {{- toYaml .Values.securityContext | nindent 2 }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 
@@ -105,7 +114,7 @@ subjects:
   resources: [nodes, pods]
   verbs: [list]
 - apiGroups: [wattplan.dev]
-  resources: [energyjobs, nodeprofiles]
+  resources: [energyjobs, energysignals, nodeprofiles]
   verbs: [get, list, watch]
 {{- end }}
 

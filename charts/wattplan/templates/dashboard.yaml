@@ -3,7 +3,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: wattplan-dashboard
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ .Values.dashboard.namespace | default .Release.Namespace | quote }}
   labels:
     {{- merge (include "wattplan.labels" . | fromYaml) .Values.dashboard.labels | toYaml | nindent 4 }}
   {{- with .Values.dashboard.annotations }}

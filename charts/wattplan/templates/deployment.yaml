@@ -1,8 +1,11 @@
 {{- $prometheus := .Values.prometheus }}
 {{- $issued := and .Values.webhook.enabled .Values.webhook.certManager }}
 {{- $credentials := or $prometheus.tokenSecret.name $prometheus.caConfigMap.name }}
-{{- if and (or $credentials $prometheus.powerSource) (not $prometheus.url) }}
-{{- fail "prometheus.tokenSecret, prometheus.caConfigMap and prometheus.powerSource need prometheus.url" }}
+{{- if and (or $credentials $prometheus.powerSource $prometheus.powerQuery $prometheus.headers $prometheus.labels) (not $prometheus.url) }}
+{{- fail "prometheus.tokenSecret, caConfigMap, headers, labels, powerSource and powerQuery need prometheus.url" }}
+{{- end }}
+{{- if and $prometheus.powerSource $prometheus.powerQuery }}
+{{- fail "give either prometheus.powerSource or prometheus.powerQuery" }}
 {{- end }}
 {{- if and $prometheus.tokenSecret.name (regexMatch "^https?://[^/]*@" $prometheus.url) }}
 {{- fail "give Prometheus either a user in prometheus.url or prometheus.tokenSecret" }}
@@ -42,6 +45,9 @@ spec:
       {{- include "wattplan.pod" . | nindent 6 }}
       priorityClassName: {{ .Values.priorityClassName | default "wattplan" | quote }}
       topologySpreadConstraints:
+        {{- with .Values.topologySpreadConstraints }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
@@ -50,6 +56,7 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "wattplan.selector" . | nindent 14 }}
+        {{- end }}
       containers:
         - name: wattplan
           {{- include "wattplan.image" . | nindent 10 }}
@@ -91,6 +98,22 @@ spec:
             {{- with $prometheus.powerSource }}
             - {{ print "--power-source=" . | quote }}
             {{- end }}
+            {{- /* The kubelet would expand a $(NAME) in an argument. */}}
+            {{- with $prometheus.powerQuery }}
+            - {{ print "--power-query=" . | replace "$(" "$$(" | quote }}
+            - --power-scope={{ $prometheus.powerScope }}
+            {{- end }}
+            {{- range $flag, $pairs := dict "header" $prometheus.headers "label" $prometheus.labels }}
+            {{- range $name, $value := $pairs }}
+            - {{ printf "--prometheus-%s=%s=%s" $flag $name $value | replace "$(" "$$(" | quote }}
+            {{- end }}
+            {{- end }}
+            {{- $usual := dict "teamLabel" "team" "pue" "1" "price" "" "carbon" "" }}
+            {{- range $name, $value := .Values.energy }}
+            {{- if ne (toString $value) (get $usual $name) }}
+            - {{ printf "--%s=%v" (kebabcase $name) $value | quote }}
+            {{- end }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -130,8 +153,11 @@ spec:
               mountPath: /etc/prometheus
               readOnly: true
             {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
         - name: kube-scheduler
-          image: {{ printf "%s:%s" .Values.scheduler.image.repository (include "wattplan.schedulerTag" .) | quote }}
+          image: {{ printf "%s:%s" (include "wattplan.repository" (dict "root" . "name" .Values.scheduler.image.repository)) (include "wattplan.schedulerTag" .) | quote }}
           imagePullPolicy: {{ .Values.scheduler.image.pullPolicy }}
           command: [kube-scheduler]
           args:
@@ -179,4 +205,7 @@ spec:
                   name: {{ quote . }}
                   items: [{key: {{ quote $prometheus.caConfigMap.key }}, path: ca.crt}]
               {{- end }}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -2,6 +2,10 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "wattplan.metadata" . | nindent 2 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
 # What wattplan needs in the whole cluster. Every pod takes room, so it reads all namespaces.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -13,7 +17,7 @@ metadata:
 rules:
   {{- include "wattplan.readRules" . | nindent 2 }}
   - apiGroups: [wattplan.dev]
-    resources: [energyjobs/status, nodeprofiles/status]
+    resources: [energyjobs/status, energysignals/status, nodeprofiles/status]
     verbs: [patch, update]
   - apiGroups: [events.k8s.io]
     resources: [events]
@@ -66,6 +70,12 @@ rules:
     resourceNames: [wattplan-heartbeat]
     verbs: [get, create, patch]
   {{- include "wattplan.ownRules" (dict "power" .Values.power.enabled "secrets" .Values.power.secrets) | nindent 2 }}
+  {{- with .Values.signals.secrets }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: {{ toJson . }}
+    verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

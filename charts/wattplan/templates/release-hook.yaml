@@ -5,6 +5,9 @@ take no more, and the hook needs roles of its own.
 */}}
 {{- define "wattplan.hook" -}}
 name: {{ .name | default "wattplan-release" }}
+{{- with .labels }}
+labels: {{ toJson . }}
+{{- end }}
 annotations:
   helm.sh/hook: {{ .on }}
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
@@ -29,13 +32,13 @@ annotations:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "wattplan.hook" (dict "on" $on "weight" 0) | nindent 2 }}
+  {{- include "wattplan.hook" (dict "labels" $.Values.commonLabels "on" $on "weight" 0) | nindent 2 }}
   namespace: {{ .Release.Namespace | quote }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  {{- include "wattplan.hook" (dict "on" $on "weight" 0) | nindent 2 }}
+  {{- include "wattplan.hook" (dict "labels" $.Values.commonLabels "on" $on "weight" 0) | nindent 2 }}
 rules:
   {{- include "wattplan.readRules" . | nindent 2 }}
   - apiGroups: [""]
@@ -54,7 +57,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  {{- include "wattplan.hook" (dict "on" $on "weight" 1) | nindent 2 }}
+  {{- include "wattplan.hook" (dict "labels" $.Values.commonLabels "on" $on "weight" 1) | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: wattplan-release}
 subjects:
   - kind: ServiceAccount
@@ -65,7 +68,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "wattplan.hook" (dict "on" $on "weight" 0) | nindent 2 }}
+  {{- include "wattplan.hook" (dict "labels" $.Values.commonLabels "on" $on "weight" 0) | nindent 2 }}
   namespace: {{ .Release.Namespace | quote }}
 rules:
   {{- include "wattplan.ownRules" (dict "power" true "secrets" .Values.power.secrets) | nindent 2 }}
@@ -73,7 +76,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "wattplan.hook" (dict "on" $on "weight" 1) | nindent 2 }}
+  {{- include "wattplan.hook" (dict "labels" $.Values.commonLabels "on" $on "weight" 1) | nindent 2 }}
   namespace: {{ .Release.Namespace | quote }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: wattplan-release}
 subjects:
@@ -86,7 +89,7 @@ subjects:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- include "wattplan.hook" (set $job "weight" (ternary 2 3 (eq (first $job.args) "release"))) | nindent 2 }}
+  {{- include "wattplan.hook" (set (set $job "labels" $.Values.commonLabels) "weight" (ternary 2 3 (eq (first $job.args) "release"))) | nindent 2 }}
   namespace: {{ $.Release.Namespace | quote }}
 spec:
   template:

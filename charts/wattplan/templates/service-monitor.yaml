@@ -13,4 +13,9 @@ spec:
   endpoints:
     - port: metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      {{- range $key := list "relabelings" "metricRelabelings" }}
+      {{- with get $.Values.serviceMonitor $key }}
+      {{- dict $key . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
 {{- end }}

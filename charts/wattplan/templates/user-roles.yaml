@@ -1,4 +1,4 @@
-{{- /* Neither role can write a NodeProfile or a status: those would steer other tenants' work. */}}
+{{- /* Neither role can write a NodeProfile, an EnergySignal or a status: those would steer other tenants' work. */}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -10,7 +10,7 @@ metadata:
     {{- end }}
 rules:
   - apiGroups: [wattplan.dev]
-    resources: [energyjobs, nodeprofiles]
+    resources: [energyjobs, energysignals, nodeprofiles]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

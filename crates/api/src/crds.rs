@@ -7,6 +7,8 @@ use kube::CustomResourceExt;
 
 use super::rules::{MAX_EXPRESSIONS, NAME_PATTERN, Rule, job_rules, profile_rules};
 use super::{EnergyJob, NodeProfile};
+use crate::EnergySignal;
+use crate::rules::signal_rules;
 
 const OPERATORS: [&str; 4] = ["In", "NotIn", "Exists", "DoesNotExist"];
 
@@ -16,7 +18,7 @@ pub fn crd_yaml(crd: &CustomResourceDefinition) -> String {
     format!("---\n# Generated from crates/api by `make generate`.\n{yaml}")
 }
 
-pub fn crds() -> [CustomResourceDefinition; 2] {
+pub fn crds() -> [CustomResourceDefinition; 3] {
     let (mut jobs, mut profiles) = (EnergyJob::crd(), NodeProfile::crd());
     for name in ["spec.map.splits.[].nodes.[]", "spec.map.splits.[].claim"] {
         schema(&mut jobs, name).pattern = Some(NAME_PATTERN.into());
@@ -24,7 +26,10 @@ pub fn crds() -> [CustomResourceDefinition; 2] {
     bound_selector(&mut jobs, "spec.map.splits.[].nodeSelector");
     schema(&mut profiles, "spec.powerOff.control.credentialsSecret").pattern = Some(NAME_PATTERN.into());
     bound_selector(&mut profiles, "spec.nodeSelector");
-    [with_rules(jobs, job_rules()), with_rules(profiles, profile_rules())]
+    let mut signals = EnergySignal::crd();
+    schema(&mut signals, "spec.provider.credentialsSecret").pattern = Some(NAME_PATTERN.into());
+    bound_selector(&mut signals, "spec.nodeSelector");
+    [with_rules(jobs, job_rules()), with_rules(profiles, profile_rules()), with_rules(signals, signal_rules())]
 }
 
 fn bound_selector(crd: &mut CustomResourceDefinition, path: &str) {

@@ -40,6 +40,9 @@ pub struct EnergyJobStatus {
     /// When the job is expected to end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub predicted_finish: Option<Time>,
+    /// When held tasks are expected to start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected_start: Option<Time>,
     /// When held tasks start at the latest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub latest_start: Option<Time>,
@@ -112,9 +115,15 @@ pub struct Retries {
     pub indexes: IndexSet,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Energy {
     /// The tasks' share of their nodes' energy, modelled from the nodes' power curves.
     pub modelled_joules: i64,
+    /// The grams of CO2 of the part of that which ran under a Carbon signal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grams_co2: Option<f64>,
+    /// What the part that ran under a Price signal cost, in that signal's currency.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
 }

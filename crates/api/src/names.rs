@@ -35,6 +35,8 @@ pub mod annotation {
     pub const HELD: &str = "wattplan.dev/held";
     /// On a held Job or pod: when it starts at the latest.
     pub const LATEST_START: &str = "wattplan.dev/latest-start";
+    /// On a held Job or pod: when it is expected to start.
+    pub const EXPECTED_START: &str = "wattplan.dev/expected-start";
     /// On a pod: its scheduler was the default one, until admission made it wattplan.
     pub const REDIRECTED: &str = "wattplan.dev/redirected";
     /// On a pod: `"false"` forbids a move, and `"true"` declares its emptyDirs disposable.
@@ -45,6 +47,8 @@ pub mod annotation {
     pub const PINNED_TO: &str = "wattplan.dev/pinned-to";
     /// On a task's unpinned pod: when a plan found it a node. The change has kube-scheduler try the pod again.
     pub const PLANNED_AT: &str = "wattplan.dev/planned-at";
+    /// On a NodeProfile that `wattplan profiles` wrote: its curve is `fitted`, or from the `catalogue`.
+    pub const CURVE_SOURCE: &str = "wattplan.dev/curve-source";
     /// On a node: `"true"` keeps it on.
     pub const KEEP_ON: &str = "wattplan.dev/keep-on";
     /// On a replica: a scale-down takes the lowest first.
@@ -55,6 +59,8 @@ pub mod annotation {
     pub const SIMULATED_REPLICAS: &str = "wattplan.dev/simulated-replicas";
     /// On a Deployment in a replay: the share of its CPU request that a replica uses.
     pub const SIMULATED_CPU_USE: &str = "wattplan.dev/simulated-cpu-use";
+    /// On an EnergySignal in a replay: what each point turned out to be, with commas between them.
+    pub const SIMULATED_ACTUAL: &str = "wattplan.dev/simulated-actual";
     /// On a job in a replay: its tasks really take this many times their estimate.
     pub const SIMULATED_DURATION_FACTOR: &str = "wattplan.dev/simulated-duration-factor";
 }
@@ -81,8 +87,10 @@ pub mod condition {
     pub const UNKNOWN_FIELDS: &str = "UnknownFields";
     pub const DEADLINE_AT_RISK: &str = "DeadlineAtRisk";
     pub const DEADLINE_MISSED: &str = "DeadlineMissed";
-    /// On a profile: it applies to some node.
+    /// On a profile or a signal: it is in use on some node.
     pub const READY: &str = "Ready";
+    /// On a signal: its source last answered.
+    pub const FETCHED: &str = "Fetched";
     /// On a profile: another takes some of the nodes that it selects.
     pub const OVERRIDDEN: &str = "Overridden";
     /// On a profile: some of its nodes have a fresh sample of their CPU use.

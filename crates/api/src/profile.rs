@@ -37,7 +37,7 @@ pub struct NodeProfileSpec {
     /// labels and expressions applies, and of those the first by name.
     pub node_selector: LabelSelector,
     /// Whole-node watts by CPU load, from 0 to 100 percent, linear between points. Without it, the curve is
-    /// fitted to measured power, or else is a generic one.
+    /// fitted to measured power, or else comes from the catalogue. It includes idle GPUs, and not busy ones.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 2, max = MAX_CURVE_POINTS))]
     pub power_curve: Option<Vec<PowerPoint>>,

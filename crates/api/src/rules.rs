@@ -9,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use regex::Regex;
 
 use super::*;
+use crate::{EnergySignal, Feed, MAX_PERIODS, MAX_QUERY, MAX_SIGNAL_POINTS, MAX_SIGNAL_VALUE, SignalType};
 
 /// The most expressions in a selector. The API server's estimate of a rule's cost grows with it.
 pub const MAX_EXPRESSIONS: usize = 16;
@@ -220,6 +221,66 @@ impl NodeProfile {
         require("spec.overload.minCpuPercent", overload.floor_percent() <= overload.cpu_percent, FLOOR_UNDER_CEILING)?;
         bounded("spec.overload.history.days", Some(overload.history.days), 1..=MAX_HISTORY_DAYS)?;
         bounded("spec.overload.history.percentile", Some(overload.history.percentile), PERCENT)
+    }
+}
+
+const ONE_SOURCE: &str = "must have one of points, weekly, prometheus and provider";
+const NEEDS_CURRENCY: &str = "must be set for a Price, and only for one";
+const NOT_NEGATIVE: &str = "only a Price may be negative";
+const FEED_TYPE: &str = "must be Price, in EUR, for EnergyCharts, and Carbon for the other providers";
+const NEEDS_ZONE: &str = "must be set, except for GreatBritain";
+const NEEDS_ACCOUNT: &str = "must be set for ElectricityMaps and WattTime";
+
+pub(super) fn signal_rules() -> Vec<Rule> {
+    let positive = "self.type == 'Price' || (!has(self.points) || self.points.all(p, p.value >= 0.0)) && (!has(self.weekly) \
+        || self.weekly.value >= 0.0 && (!has(self.weekly.periods) || self.weekly.periods.all(p, p.value >= 0.0)))";
+    let feed = "!has(self.provider) || (self.provider.name == 'EnergyCharts' ? has(self.currency) && self.currency == 'EUR' : self.type == 'Carbon')";
+    vec![
+        selector_rule("spec.nodeSelector"),
+        rule(
+            "spec",
+            None,
+            "[has(self.points), has(self.weekly), has(self.prometheus), has(self.provider)].exists_one(it, it)",
+            ONE_SOURCE,
+        ),
+        rule("spec", Some(".currency"), "has(self.currency) == (self.type == 'Price')", NEEDS_CURRENCY),
+        rule("spec", None, positive, NOT_NEGATIVE),
+        rule("spec", Some(".type"), feed, FEED_TYPE),
+        rule("spec.provider", Some(".zone"), "has(self.zone) != (self.name == 'GreatBritain')", NEEDS_ZONE),
+        rule(
+            "spec.provider",
+            Some(".credentialsSecret"),
+            "has(self.credentialsSecret) || self.name in ['GreatBritain', 'EnergyCharts']",
+            NEEDS_ACCOUNT,
+        ),
+    ]
+}
+
+impl EnergySignal {
+    /// Checks the spec as the API server does. Selectors' operators, times of day and zones are checked when they are converted.
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let (spec, is_price) = (&self.spec, self.spec.kind == SignalType::Price);
+        own_name(&self.metadata, MAX_NAME)?;
+        valid_selector("spec.nodeSelector", &spec.node_selector)?;
+        let sources =
+            [spec.points.is_some(), spec.weekly.is_some(), spec.prometheus.is_some(), spec.provider.is_some()];
+        require("spec", sources.into_iter().filter(|&given| given).count() == 1, ONE_SOURCE)?;
+        require("spec.currency", spec.currency.is_some() == is_price, NEEDS_CURRENCY)?;
+        sized("spec.points", spec.points.as_ref().map(Vec::len), 1..=MAX_SIGNAL_POINTS, "points")?;
+        sized("spec.weekly.periods", spec.weekly.as_ref().map(|it| it.periods.len()), 0..=MAX_PERIODS, "entries")?;
+        sized("spec.prometheus.query", spec.prometheus.as_ref().map(|it| it.query.len()), 1..=MAX_QUERY, "characters")?;
+        let weekly = spec.weekly.iter().flat_map(|it| it.periods.iter().map(|period| period.value).chain([it.value]));
+        for value in spec.points.iter().flatten().map(|point| point.value).chain(weekly) {
+            require("spec", is_price || value >= 0.0, NOT_NEGATIVE)?;
+            bounded("spec: value", Some(value), -MAX_SIGNAL_VALUE..=MAX_SIGNAL_VALUE)?;
+        }
+        let Some(provider) = &spec.provider else { return Ok(()) };
+        let fits =
+            if provider.name == Feed::EnergyCharts { spec.currency.as_deref() == Some("EUR") } else { !is_price };
+        require("spec.type", fits, FEED_TYPE)?;
+        require("spec.provider.zone", provider.zone.is_some() != (provider.name == Feed::GreatBritain), NEEDS_ZONE)?;
+        let is_open = matches!(provider.name, Feed::GreatBritain | Feed::EnergyCharts);
+        require("spec.provider.credentialsSecret", is_open || provider.credentials_secret.is_some(), NEEDS_ACCOUNT)
     }
 }
 

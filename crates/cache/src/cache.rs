@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use kube::core::DeserializeGuard;
 use rustc_hash::{FxHashMap, FxHashSet};
-use wattplan_api::{EnergyJob, NodeProfile};
+use wattplan_api::{EnergyJob, EnergySignal, NodeProfile};
 use wattplan_model::{DisruptionBudget, Labels, Name, PendingPod, PodSet, Quota, Time, Workload};
 use wattplan_planner::Snapshot;
 
@@ -20,6 +20,7 @@ pub struct Cache {
     /// What has happened since a driver last took this.
     pub changes: Changes,
     pub profiles: BTreeMap<Name, DeserializeGuard<NodeProfile>>,
+    pub signals: BTreeMap<Name, DeserializeGuard<EnergySignal>>,
     pub(crate) context: PodContext,
     pub(crate) pods: Pods,
     pub(crate) batches: Batches,
@@ -48,6 +49,8 @@ pub struct Changes {
     /// How claims are bound, or what admission adds to a pod, has changed.
     pub claims: bool,
     pub admission: bool,
+    /// An EnergySignal has changed.
+    pub signals: bool,
     /// The latest of each job that has changed. `None` is one that is gone.
     pub jobs: FxHashMap<Key, Option<DeserializeGuard<EnergyJob>>>,
     pub task_pods: Vec<Arc<TaskPod>>,

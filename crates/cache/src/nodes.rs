@@ -12,7 +12,7 @@ use wattplan_model::{
 };
 use wattplan_planner::{Objective, Offer};
 
-use crate::convert::Profiles;
+use crate::convert::{Profiles, SignalSet};
 use crate::{Key, Machine};
 
 /// Counts changes to the nodes and their residents.
@@ -30,6 +30,7 @@ pub struct Nodes {
     on_unknown_nodes: FxHashMap<Name, (Time, Residents)>,
     some_declare_features: bool,
     profiles: Arc<Profiles>,
+    signals: SignalSet,
     version: Version,
     /// The last change to which nodes there are, or to their labels or profiles.
     reshaped: Version,
@@ -130,6 +131,12 @@ impl Nodes {
         if let Some(id) = self.id(name) {
             self.edit(id, now).avoided_until = until;
             self.records[id].tightened = self.version;
+        }
+    }
+
+    pub(crate) fn set_gpu_reading(&mut self, id: NodeId, watts: Option<Watts>, now: Time) {
+        if self.nodes[id].gpu_reading != watts {
+            self.edit(id, now).gpu_reading = watts;
         }
     }
 
@@ -253,11 +260,28 @@ impl Nodes {
         (0..self.nodes.len()).for_each(|id| self.apply_profile(id, now));
     }
 
-    /// Sets all that a node's own object does not say: its profile and its threshold.
+    pub fn signals(&self) -> &SignalSet {
+        &self.signals
+    }
+
+    /// Says whether they differ from the last.
+    pub(crate) fn set_signals(&mut self, signals: SignalSet, now: Time) -> bool {
+        let differ = self.signals != signals;
+        if differ {
+            self.signals = signals;
+            (0..self.nodes.len())
+                .for_each(|id| self.edit(id, now).signals = self.signals.resolve(&self.nodes[id].labels));
+        }
+        differ
+    }
+
+    /// Sets all that a node's own object does not say: its profile, its threshold and its signals.
     fn apply_profile(&mut self, id: NodeId, now: Time) {
         let (profiles, learned) = (self.profiles.clone(), self.records[id].learned);
+        let signals = self.signals.resolve(&self.nodes[id].labels);
         let node = self.edit(id, now);
-        (node.profile, node.threshold) = profiles.resolve(&node.labels, node.allocatable.cpu);
+        node.signals = signals;
+        (node.profile, node.threshold) = profiles.resolve(&node.labels, &node.allocatable, node.reserved_cpu);
         node.threshold = node.threshold.min(learned.unwrap_or(1.0));
         self.records[id].tightened = self.version;
         self.reshaped = self.version;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use wattplan_model::{Joules, Millicores, Name, Node, Progress, Resident, Seconds, Task, Time};
+use wattplan_model::{Footprint, Millicores, Name, Node, Progress, Resident, Seconds, Signals, Task, Time};
 
 use crate::convert::{self, BatchKind, TaskPod};
 use crate::nodes::Reading;
@@ -143,7 +143,7 @@ impl Cache {
             (task.spec, task.is_simple, task.running_since) =
                 (Some(pod.spec.clone()), pod.opted_in && pod.is_simple, pod.running_since);
             if task.outcome.is_some() {
-                task.joules = self.energy(key, pod, task.ran, now);
+                task.used = self.energy(key, pod, task.ran, now);
             }
         }
         let task = task.map(Arc::new);
@@ -175,8 +175,8 @@ impl Cache {
     pub(crate) fn remove_pod(&mut self, key: &Key, now: Time) {
         let Some(known) = self.pods.known.get(key) else { return };
         if let Some(task) = &known.task {
-            let joules = self.energy(key, &known.pod, task.ran, now);
-            self.changes.task_pods.push(Arc::new(TaskPod { joules, ..task.gone() }));
+            let used = self.energy(key, &known.pod, task.ran, now);
+            self.changes.task_pods.push(Arc::new(TaskPod { used, ..task.gone() }));
         }
         self.change(key, now, |cache| {
             if let Some(known) = cache.pods.known.remove(key) {
@@ -261,14 +261,21 @@ impl Cache {
     }
 
     /// The energy of a pod that has just been seen to end.
-    fn energy(&self, key: &Key, pod: &convert::Pod, ran: Option<(Time, Time)>, now: Time) -> Joules {
-        let Some(node) = &pod.node else { return 0.0 };
+    fn energy(&self, key: &Key, pod: &convert::Pod, ran: Option<(Time, Time)>, now: Time) -> Footprint {
+        let Some(node) = &pod.node else { return Footprint::NONE };
         let reading = self.pods.known.get(key).and_then(|known| known.reading);
         let seconds = match (reading.map(|reading| now - reading.at), ran.map(|(start, end)| end - start)) {
             (Some(watched), Some(stamped)) if (watched - stamped).abs() > STAMP_ERROR => stamped,
             (watched, stamped) => watched.or(stamped).unwrap_or(0.0),
         };
-        self.nodes.share(node, self.resident(pod, node, now).load, reading, now) * seconds.max(0.0)
+        let gpus = self.nodes.get(node).map_or(0.0, |node| node.billed_gpu_watts(&pod.spec.requests));
+        let joules =
+            (self.nodes.share(node, self.resident(pod, node, now).load, reading, now) + gpus) * seconds.max(0.0);
+        let (signals, end) = (
+            self.nodes.get(node).map(|node| node.signals.current_or(&Signals::default(), now)),
+            ran.map_or(now, |ran| ran.1),
+        );
+        signals.unwrap_or_default().footprint(joules, end - seconds, end)
     }
 
     /// Changes what is known of one pod or reserved for it, and keeps the nodes and the waiting pods in step.

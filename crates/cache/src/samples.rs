@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use wattplan_forecast::{Alarm, Sample};
-use wattplan_model::{Load, Millicores, Name, Resident, Time};
+use wattplan_model::{Load, Millicores, Name, Resident, Time, Watts};
 
 use crate::{Cache, Key};
 
@@ -13,6 +13,8 @@ use crate::{Cache, Key};
 pub struct Samples {
     pub nodes: FxHashMap<Name, Sample>,
     pub pods: FxHashMap<Key, Millicores>,
+    /// What each node's GPUs draw.
+    pub gpus: FxHashMap<Name, Watts>,
 }
 
 impl Cache {
@@ -45,6 +47,7 @@ impl Cache {
         };
         let has_samples = sample.is_some() || node.residents.iter().any(|pod| pod.measured);
         let residents = has_samples.then(|| node.residents.iter().map(reloaded).collect());
+        self.nodes.set_gpu_reading(id, self.samples.gpus.get(name).copied().filter(|_| sample.is_some()), now);
         let before = self.nodes.version();
         let outside = self.nodes.measure(id, residents, sample, threshold, alarm, now);
         self.changes.affect_plan |= self.nodes.version() != before;

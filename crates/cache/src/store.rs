@@ -12,8 +12,8 @@ use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::api::storage::v1::CSINode;
 use kube::Resource;
 use kube::core::DeserializeGuard;
-use wattplan_api::{EnergyJob, Invalid, NodeProfile};
-use wattplan_model::Time;
+use wattplan_api::{EnergyJob, EnergySignal, Invalid, NodeProfile};
+use wattplan_model::{DAY, Time};
 
 use crate::convert::{self, Batch, BatchKind, Catalog, CronSchedule, TaskPod};
 use crate::{Cache, Key, put};
@@ -77,6 +77,18 @@ impl Store for DeserializeGuard<NodeProfile> {
     }
 }
 
+impl Store for DeserializeGuard<EnergySignal> {
+    fn store(cache: &mut Cache, key: &Key, signal: Option<&Self>, now: Time) -> Result<(), Invalid> {
+        match signal {
+            Some(signal) => cache.signals.insert(key.name.clone(), signal.clone()),
+            None => cache.signals.remove(&key.name),
+        };
+        cache.changes.signals = true;
+        cache.apply_signals(now);
+        Ok(())
+    }
+}
+
 impl Store for CronJob {
     fn store(cache: &mut Cache, key: &Key, cron_job: Option<&Self>, _: Time) -> Result<(), Invalid> {
         let schedule = cron_job.map(CronSchedule::of).transpose();
@@ -132,6 +144,14 @@ store! {
 }
 
 impl Cache {
+    /// Gives the nodes their signals. Weekly tariffs are written out from a month ago until two weeks ahead.
+    pub fn apply_signals(&mut self, now: Time) {
+        let valid = |signal: &DeserializeGuard<EnergySignal>| {
+            convert::signal(signal.0.as_ref().ok()?, now - 32.0 * DAY..now + 14.0 * DAY).ok()
+        };
+        self.changes.affect_plan |= self.nodes.set_signals(self.signals.values().filter_map(valid).collect(), now);
+    }
+
     /// Has the deadlines of some unfinished work read again.
     fn touch_batches(&mut self, is_affected: impl Fn(&Batch) -> bool) {
         let keys = Vec::from_iter(

@@ -1,6 +1,6 @@
 //! How fast work has been arriving. It is all that the planner knows of the future.
 
-use wattplan_model::{Seconds, Time, Workload};
+use wattplan_model::{HOUR, Seconds, Time, Workload};
 
 /// Arrivals are averaged over about this long. A burst soon ends, and bidding for more of it wastes energy.
 const SPAN: Seconds = 6.0 * 3600.0;
@@ -8,6 +8,9 @@ const SPAN: Seconds = 6.0 * 3600.0;
 const LEAST_WATCH: Seconds = 3600.0;
 /// Work is counted when it arrives, and its estimate may shrink later. A smaller excess is no sign of other work.
 const LEAST_OTHER_WORK: f64 = 0.1;
+
+/// How long work may wait.
+const SLACKS: [Seconds; 9] = [0.0, 900.0, 1800.0, HOUR, 2.0 * HOUR, 4.0 * HOUR, 8.0 * HOUR, 14.0 * HOUR, 24.0 * HOUR];
 
 #[derive(Clone, Debug, Default)]
 pub struct Demand {
@@ -18,6 +21,8 @@ pub struct Demand {
     /// The work that has arrived and the time that has passed, with the past fading out.
     work: f64,
     watched: Seconds,
+    /// The same work, by the nearest of `SLACKS`.
+    by_slack: [f64; SLACKS.len()],
 }
 
 /// In millicore-seconds at speed 1.
@@ -26,6 +31,12 @@ fn work(workload: &Workload) -> f64 {
 }
 
 impl Demand {
+    /// What long watching would learn of work that keeps arriving at this rate, and may wait this long.
+    pub fn steady(rate: f64, slack: Seconds) -> Self {
+        let by_slack = SLACKS.map(|it| f64::from(it == slack));
+        Self { work: rate * SPAN, watched: SPAN, by_slack, ..Self::default() }
+    }
+
     /// `workloads` are all that are unfinished.
     pub fn observe(&mut self, now: Time, workloads: &[Workload]) {
         let Some(last) = self.at.replace(now) else {
@@ -37,10 +48,18 @@ impl Demand {
         let arrived_at = |time: Time| arrivals().filter(|workload| workload.created == time).map(work).sum::<f64>();
         let later: f64 = arrivals().filter(|workload| workload.created > self.latest.0).map(work).sum();
         let fresh = later + (arrived_at(self.latest.0) - self.latest.1).max(0.0);
+        let fade = (-(now - last).max(0.0) / SPAN).exp();
+        self.by_slack = self.by_slack.map(|work| work * fade);
+        for workload in workloads.iter().filter(|workload| workload.created > self.latest.0) {
+            let length: Seconds = workload.pod_sets.iter().map(|set| set.estimate.expected()).sum();
+            let slack = workload.deadline.map_or(0.0, |deadline| deadline - workload.created - length);
+            self.by_slack[SLACKS.windows(2).take_while(|pair| pair[0].midpoint(pair[1]) < slack).count()] +=
+                work(workload);
+        }
+
         let newest = arrivals().map(|workload| workload.created).fold(self.latest.0, f64::max);
         let counted = if newest > self.latest.0 { 0.0 } else { self.latest.1 };
         self.latest = (newest, arrived_at(newest).max(counted));
-        let fade = (-(now - last).max(0.0) / SPAN).exp();
         (self.work, self.watched) = (self.work * fade + fresh, self.watched * fade + SPAN * (1.0 - fade));
     }
 
@@ -49,6 +68,16 @@ impl Demand {
         let still_here =
             |workload: &Workload| work(workload) * (-(self.at.unwrap_or(0.0) - workload.created).max(0.0) / SPAN).exp();
         self.work > (1.0 + LEAST_OTHER_WORK) * workloads.iter().map(still_here).sum::<f64>()
+    }
+
+    /// How long arriving work may wait, and the rate of such work.
+    pub fn by_slack(&self) -> impl Iterator<Item = (Seconds, f64)> {
+        let (all, rate): (f64, _) = (self.by_slack.iter().sum(), self.rate());
+        SLACKS
+            .into_iter()
+            .zip(self.by_slack)
+            .filter(|&(_, work)| work > 0.0)
+            .map(move |(slack, work)| (slack, rate * work / all))
     }
 
     /// In millicores at speed 1.

@@ -4,11 +4,10 @@
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
-use wattplan_model::{Load, Node, Seconds, Time};
+use wattplan_model::{HOUR, Load, Node, Seconds, Time};
 
 use super::Alarm;
 
-const HOUR: Seconds = 3600.0;
 /// A rise this early in an hour also counts for the hour before, so that a threshold drops ahead of it.
 const LEAD: Seconds = 900.0;
 /// Load is averaged over about this long, so that a spike of a few seconds is no rise.

@@ -2,6 +2,7 @@
 
 mod curve;
 mod fingerprint;
+mod gpus;
 mod labels;
 mod meter;
 mod mobility;
@@ -13,10 +14,12 @@ mod profile;
 mod quota;
 mod resident;
 mod resources;
+mod signal;
 mod workload;
 
 pub use curve::{CurveError, PowerCurve};
 pub use fingerprint::Fingerprint;
+pub use gpus::Gpus;
 pub use labels::{Labels, NodeSelector, NodeTerm, Operator, Requirement, Selector};
 pub use meter::Meter;
 pub use mobility::{DisruptionBudget, Mobility, Refusal, RunningTask};
@@ -24,10 +27,11 @@ pub use node::{Node, Taint, TaintEffect, Usage};
 pub use node_rules::{Obstacle, dislike, obstacle};
 pub use pod::{HostPort, NodeRules, PendingPod, PodAffinity, PodSpec, Spread, Strength, Toleration};
 pub use power::{Control, DRAINING_TAINT, KeepOn, POWERED_OFF_TAINT, Power, PowerState};
-pub use profile::{PowerOff, Profile};
+pub use profile::{CurveSource, PowerOff, Profile};
 pub use quota::Quota;
 pub use resident::{Resident, Residents, Role};
 pub use resources::Resources;
+pub use signal::{Footprint, JOULES_PER_KWH, Signal, SignalKind, Signals};
 pub use workload::{Data, Estimate, Learned, Locality, PodSet, Progress, Task, Workload};
 
 /// An index into a list of nodes.
@@ -44,3 +48,6 @@ pub type Millicores = i64;
 pub type Load = f64;
 pub type Watts = f64;
 pub type Joules = f64;
+
+pub const HOUR: Seconds = 3600.0;
+pub const DAY: Seconds = 24.0 * HOUR;

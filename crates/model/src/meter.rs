@@ -40,20 +40,30 @@ impl Node {
 
     /// Modelled power as the node stands now. An empty node that still reports is on.
     pub fn drawn_watts(&self) -> Watts {
+        self.cpu_watts() + if self.is_down() { 0.0 } else { self.gpu_watts() }
+    }
+
+    /// The same, but for busy GPUs.
+    fn cpu_watts(&self) -> Watts {
         self.profile.settled_watts(self.load(), !self.is_down())
+    }
+
+    /// What it draws with no work, as it stands now.
+    pub fn idle_watts(&self) -> Watts {
+        self.profile.curve().idle().min(self.cpu_watts())
+    }
+
+    /// The part of its power above idle that is due to this much of its CPU use.
+    pub fn added_watts(&self, cpu: Millicores) -> Watts {
+        (self.cpu_watts() - self.idle_watts()) * cpu as f64 / self.residents.load().max(self.cpu_use()).max(1) as f64
     }
 
     /// The part of its power that a pod which uses this much CPU is billed for. All pods share what their use adds.
     /// Idle power falls on those that keep the node on, so on no DaemonSet.
     pub fn billed_watts(&self, role: Role, cpu: Millicores) -> Watts {
-        let (idle, all) = (self.profile.curve().idle(), self.residents.load().max(self.cpu_use()));
-        let part = |of: Millicores| cpu as f64 / of.max(1) as f64;
-        let added = (self.drawn_watts() - idle).max(0.0) * part(all);
-        if role == Role::Daemon {
-            added
-        } else {
-            added + idle.min(self.drawn_watts()) * part(all - self.residents.daemon_load())
-        }
+        let keeping_on = self.residents.load().max(self.cpu_use()) - self.residents.daemon_load();
+        let idle = if role == Role::Daemon { 0.0 } else { self.idle_watts() * cpu as f64 / keeping_on.max(1) as f64 };
+        self.added_watts(cpu) + idle
     }
 }
 

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::{Labels, Load, Millicores, Name, Power, Profile, Residents, Resources, Time, Watts};
+use crate::{Labels, Load, Millicores, Name, Power, Profile, Residents, Resources, Signals, Time, Watts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TaintEffect {
@@ -52,6 +52,9 @@ pub struct Node {
     pub avoided_until: Option<Time>,
     pub unready_since: Option<Time>,
     pub power: Power,
+    /// What its GPUs report that they draw in all.
+    pub gpu_reading: Option<Watts>,
+    pub signals: Signals,
 }
 
 impl Node {
@@ -78,6 +81,8 @@ impl Node {
             avoided_until: None,
             unready_since: None,
             power: Power::default(),
+            gpu_reading: None,
+            signals: Signals::default(),
         }
     }
 
@@ -140,6 +145,6 @@ impl Node {
 
     /// Modelled power, once the node has settled with the pods that it holds.
     pub fn watts(&self) -> Watts {
-        self.profile.settled_watts(self.load(), !self.is_empty() || !self.goes_off_when_empty())
+        self.profile.settled_watts(self.load(), !self.is_empty() || !self.goes_off_when_empty()) + self.gpu_watts()
     }
 }

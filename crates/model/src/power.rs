@@ -117,6 +117,13 @@ impl Taint {
 }
 
 impl Node {
+    /// Puts it in a state, with that state's taint and no other of ours.
+    pub fn set_power_state(&mut self, state: PowerState) {
+        self.taints.retain(|taint| !taint.is_ours());
+        self.taints.extend(state.taint());
+        self.power.state = state;
+    }
+
     /// How long it takes from being woken until it can run pods.
     pub fn boot_time(&self) -> Seconds {
         self.power.boot_time.or(self.profile.power_off().map(|off| off.boot_time)).unwrap_or(0.0)

@@ -1,4 +1,4 @@
-use crate::{Control, Load, Millicores, Name, PowerCurve, Seconds, Watts};
+use crate::{Control, Gpus, Load, Millicores, Name, PowerCurve, Seconds, Watts};
 
 /// How an empty node switches off.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -8,13 +8,33 @@ pub struct PowerOff {
     pub watts: Watts,
 }
 
+/// Where a power curve comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum CurveSource {
+    Stated,
+    /// To measured power.
+    Fitted,
+    /// It is that of alike hardware.
+    Catalogue,
+    /// A generic curve stands in.
+    Unknown,
+}
+
+impl CurveSource {
+    pub const ALL: [Self; 4] = [Self::Stated, Self::Fitted, Self::Catalogue, Self::Unknown];
+
+    pub fn name(self) -> &'static str {
+        ["stated", "fitted", "catalogue", "unknown"][self as usize]
+    }
+}
+
 /// What one kind of node draws, and how fast it works.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {
     /// The NodeProfile's name, if there is one.
     pub name: Option<Name>,
-    /// The curve is the generic one, not this hardware's.
-    pub estimated: bool,
+    pub source: CurveSource,
+    pub gpus: Gpus,
     /// A stated optimal point, which placement stays under where it can.
     pub optimal: Option<Load>,
     /// Work per core-second, against the reference.
@@ -38,7 +58,8 @@ impl Profile {
         let most_efficient = curve.most_efficient_load();
         Self {
             name: None,
-            estimated: false,
+            source: CurveSource::Stated,
+            gpus: Gpus::default(),
             optimal: None,
             speed: 1.0,
             control: None,
@@ -54,7 +75,17 @@ impl Profile {
         let cores = cpu.max(1) as f64 / 1000.0;
         let points = vec![(0.0, cores * GENERIC_IDLE_WATTS_PER_CORE), (1.0, cores * GENERIC_PEAK_WATTS_PER_CORE)];
         let curve = PowerCurve::new(points).expect("two rising, positive points make a curve");
-        Self { estimated: true, ..Self::new(curve, power_off) }
+        Self { source: CurveSource::Unknown, ..Self::new(curve, power_off) }
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        self.source == CurveSource::Unknown
+    }
+
+    /// The same hardware, switched in another way. It draws no more when off than when idle.
+    pub fn switched(&self, power_off: Option<PowerOff>, control: Option<Control>) -> Self {
+        let power_off = power_off.map(|off| PowerOff { watts: off.watts.min(self.curve.idle()), ..off });
+        Self { hull: Self::new(self.curve.clone(), power_off).hull, power_off, control, ..self.clone() }
     }
 
     pub fn curve(&self) -> &PowerCurve {

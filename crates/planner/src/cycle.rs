@@ -25,7 +25,7 @@ const REPLAN_DELAY: Seconds = 1.0;
 pub fn cycle(snapshot: &Snapshot, policy: &Policy, seed: u64, stop: Stop) -> Plan {
     let plan_on = |nodes_as: &Snapshot| {
         let (mut plan, mut memory) = Cycle::new(nodes_as, policy, seed).start_work(stop);
-        plan.power = power::decide(snapshot, &plan, &mut memory.daily);
+        plan.power = power::decide(snapshot, policy, &plan, &mut memory.daily);
         Plan { memory, ..plan }
     };
     let mut plan = plan_on(snapshot);
@@ -77,8 +77,8 @@ impl<'a> Cycle<'a> {
     fn schedule(&self) -> (Problem<'a>, Schedule) {
         let &Policy { objective, hold, all_at_once, .. } = self.policy;
         let mut problem = Problem::new(self.snapshot, objective, all_at_once);
-        let holds = hold && !all_at_once && objective == Objective::Energy;
-        let schedule = Schedule::new(&mut problem, self.snapshot, holds.then(|| self.memory.demand.rate()));
+        let holds = hold && !all_at_once && problem.objective == Objective::Energy;
+        let schedule = Schedule::new(&mut problem, self.snapshot, holds.then_some(&self.memory.demand));
         (problem, schedule)
     }
 

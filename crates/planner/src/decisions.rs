@@ -26,8 +26,9 @@ pub(crate) fn write(
     let problem = placer.state.problem;
     let mut waiting = waiting(placer, schedule);
     waiting.extend(barred(snapshot, policy.all_at_once));
-    let held =
-        waiting.iter().filter_map(|waiting| if let Wait::Held { until } = waiting.reason { Some(until) } else { None });
+    let held = waiting
+        .iter()
+        .filter_map(|waiting| if let Wait::Held { until, .. } = waiting.reason { Some(until) } else { None });
     let wake_at = held.reduce(f64::min).map(|until| until.clamp(problem.now + 1.0, problem.now + LONGEST_SLEEP));
     let placements = placer.order.iter().map(|&item| {
         let window = schedule.windows[problem.ranges.partition_point(|range| range.end <= item)];
@@ -61,7 +62,10 @@ fn waiting(placer: &mut GreedyPlacer, schedule: &Schedule) -> Vec<Waiting> {
             } else if placer.withdrawn[index] {
                 Wait::TooFewFit
             } else if window.is_held() {
-                Wait::Held { until: problem.now + window.latest }
+                Wait::Held {
+                    until: problem.now + window.latest,
+                    signal: problem.weights.kind.filter(|_| window.signal_wait > 0.0),
+                }
             } else if !problem.items[item].host_set.is_small() && placer.is_full_for(item) {
                 known
                     .entry((problem.items[item].host_set, group.request()))
@@ -106,7 +110,7 @@ fn note(
         return 0;
     }
     let same = all[first..].iter_mut().position(|entry| match (&mut entry.reason, &reason) {
-        (Wait::Held { until }, Wait::Held { until: other }) => {
+        (Wait::Held { until, .. }, Wait::Held { until: other, .. }) => {
             *until = until.min(*other);
             true
         }

@@ -35,9 +35,10 @@ pub use check::check;
 pub use cycle::{assign, cycle};
 pub use offer::Offer;
 pub use plan::{
-    Fault, Level, NodeOutcome, Outlook, Placement, Plan, Refused, SearchReport, Start, Violation, Wait, Waiting,
+    Fault, Hold, Level, NodeOutcome, Outlook, Placement, Plan, Refused, SearchReport, Start, Violation, Wait, Waiting,
 };
 pub use policy::{MoveLimits, Objective, Policy, Queue, Rebalance, Solver, Stop, UnknownChoice};
 pub use power_plan::{PowerDecision, PowerReason, Switch};
+pub use schedule::energy_bound;
 pub use search::Tuning;
 pub use snapshot::{Memory, Move, MoveLog, MoveReason, Outcome, Snapshot, Work};

@@ -54,9 +54,9 @@ impl Offer<'_> {
             let least = before + pod.load;
             let shared = slope((least + following).min(ceiling).max(least));
             let has_room = node.allocatable.shortage(node.residents.requested(), &pod.spec.requests).is_none();
-            let spreads = node.profile.estimated && node.profile.power_off().is_none();
+            let spreads = node.profile.is_unknown() && node.profile.power_off().is_none();
             let price = if spreads { node.share(least) } else { slope(least).min(shared) };
-            let doubts = [node.is_avoided(&pod.spec.nodes, self.now), least > ceiling, node.profile.estimated];
+            let doubts = [node.is_avoided(&pod.spec.nodes, self.now), least > ceiling, node.profile.is_unknown()];
             has_room.then(|| (dislike(node, &pod.spec.nodes), doubts, price, id))
         };
         let mut looks: Vec<_> = self.offered.iter().filter_map(glance).collect();

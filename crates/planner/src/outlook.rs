@@ -16,6 +16,8 @@ struct Queued {
     /// The time until it has ended, if that can be told.
     span: Option<Seconds>,
     fits_nowhere: bool,
+    /// The time until its held tasks start.
+    held_for: Option<Seconds>,
 }
 
 pub(crate) fn outlooks(
@@ -43,18 +45,24 @@ pub(crate) fn outlooks(
             ahead += left as f64 * group.work();
         }
         let rounds = duration.waves * duration.task;
+        // Held work is served at about the pace at which the cluster works now, once its hour has come.
+        let signal_wait =
+            schedule.windows[group.ranges.clone()].iter().map(|window| window.signal_wait).fold(0.0, f64::max);
+        let held_for = (ahead / in_use.max(if signal_wait > 0.0 { capacity } else { 0.0 }))
+            .max(signal_wait)
+            .min(duration.latest.max(0.0));
         let span = if left == 0 {
             let ends = group.items.clone().map(|item| placer.state.host_of(item));
             ends.map(|id| problem.host(id).delay + group.duration(id, problem.host(id))).fold(0.0, f64::max)
         } else if is_held {
-            // Held work is served at about the pace at which the cluster works now, or else at its latest start.
-            (ahead / in_use).min(duration.latest.max(0.0)) + rounds
+            held_for + rounds
         } else {
             rounds.max(ahead / capacity + duration.task)
         };
         let own = Queued {
             level: sub_queue.level.unwrap_or(if duration.latest <= 0.0 { Level::VeryHigh } else { Level::Medium }),
             span: (!is_stuck && !duration.later_is_stuck).then_some(span + duration.later),
+            held_for: (is_held && left > 0).then_some(held_for),
             fits_nowhere: duration.is_stuck && fits_nowhere(problem, group),
         };
         let all = in_line[workload].get_or_insert(own);
@@ -86,6 +94,7 @@ fn outlook(problem: &Problem, workload: &Workload, in_line: Option<Queued>) -> O
     let has_outrun_its_estimate = running_until.is_some_and(|until| until < problem.now);
     Outlook {
         predicted_finish: finish.filter(|_| is_known && !workload.suspended && !has_outrun_its_estimate),
+        expected_start: in_line.and_then(|in_line| Some(problem.now + in_line.held_for?)),
         at_risk: workload.deadline.is_some_and(|deadline| soonest.is_none_or(|soonest| soonest > deadline)),
         fits_nowhere: in_line.is_some_and(|in_line| in_line.fits_nowhere),
         level: in_line.map(|in_line| in_line.level),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use wattplan_model::{Load, Name, NodeId, Obstacle, Refusal, Resident, Time, Watts};
+use wattplan_model::{Load, Name, NodeId, Obstacle, Refusal, Resident, SignalKind, Time, Watts};
 
 use crate::policy::Solver;
 use crate::power_plan::{PowerDecision, PowerReason};
@@ -77,6 +77,8 @@ pub enum Wait {
     /// For cheaper room, until this time at the latest.
     Held {
         until: Time,
+        /// Set if it waits for a better hour of such a signal.
+        signal: Option<SignalKind>,
     },
     /// It should start, but fits nowhere. Each obstacle comes with the number of nodes that it rules out.
     NoRoom {
@@ -95,6 +97,12 @@ pub enum Wait {
 impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Held { signal: Some(SignalKind::Carbon), .. } => {
+                f.write_str("held for an hour with less carbon; its deadline allows that")
+            }
+            Self::Held { signal: Some(SignalKind::Price), .. } => {
+                f.write_str("held for an hour with a lower price; its deadline allows that")
+            }
             Self::Held { .. } => f.write_str("held until an efficient node has room; its deadline allows that"),
             Self::NoRoom { obstacles } if obstacles.is_empty() => f.write_str("the cluster has no nodes"),
             Self::NoRoom { obstacles } => {
@@ -133,6 +141,8 @@ impl Level {
 pub struct Outlook {
     /// Unknown if it is suspended, has no estimate, has outrun its estimate, or has work that no node can take.
     pub predicted_finish: Option<Time>,
+    /// When its held tasks are expected to start.
+    pub expected_start: Option<Time>,
     /// It is unlikely to end by its deadline.
     pub at_risk: bool,
     /// Some of its tasks would fit no node, even one that held no other pod.
@@ -164,14 +174,24 @@ pub struct NodeOutcome {
     pub watts: Watts,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Hold<'a> {
+    pub reason: &'a Wait,
+    /// When it is expected to start, and when it does at the latest.
+    pub expected: Time,
+    pub until: Time,
+}
+
 impl Plan {
-    /// For each of the snapshot's workloads, its latest start, if it is held and none of it starts.
-    pub fn holds(&self) -> Vec<Option<Time>> {
+    /// For each of the snapshot's workloads, how it is held, if none of it starts.
+    pub fn holds(&self) -> Vec<Option<Hold<'_>>> {
         let mut holds = vec![None; self.outlooks.len()];
         for waiting in &self.waiting {
-            if let (&Wait::Held { until }, Some(&Work::Task { workload, .. })) = (&waiting.reason, waiting.work.first())
+            if let (&Wait::Held { until, .. }, Some(&Work::Task { workload, .. })) =
+                (&waiting.reason, waiting.work.first())
             {
-                holds[workload] = Some(until);
+                let expected = self.outlooks[workload].expected_start.unwrap_or(until);
+                holds[workload] = Some(Hold { reason: &waiting.reason, expected, until });
             }
         }
         for placement in &self.placements {
@@ -186,18 +206,21 @@ impl Plan {
 
     /// One outcome for each of the snapshot's nodes.
     pub fn outcomes(&self, snapshot: &Snapshot) -> Vec<NodeOutcome> {
-        let mut added = vec![(0, 0); snapshot.nodes.len()];
+        let mut added = vec![(0, 0, 0.0); snapshot.nodes.len()];
         for placement in &self.placements {
-            let (placed, cpu) = &mut added[placement.node];
+            let (placed, cpu, gpus) = &mut added[placement.node];
+            *gpus += snapshot.nodes[placement.node].profile.gpus.watts(&placement.work.spec(snapshot).requests);
             *placed += 1;
             *cpu += placement.work.load(snapshot);
         }
-        let outcomes = snapshot.nodes.iter().zip(added).map(|(node, (placed, cpu))| {
+        let outcomes = snapshot.nodes.iter().zip(added).map(|(node, (placed, cpu, gpus))| {
             let load = node.share(node.cpu_use() + cpu);
             NodeOutcome {
                 placed,
                 load,
-                watts: node.profile.settled_watts(load, placed > 0 || !node.is_empty() || !node.goes_off_when_empty()),
+                watts: node.profile.settled_watts(load, placed > 0 || !node.is_empty() || !node.goes_off_when_empty())
+                    + node.gpu_watts()
+                    + gpus,
             }
         });
         outcomes.collect()

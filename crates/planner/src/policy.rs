@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use wattplan_model::Seconds;
+use wattplan_model::{Node, Seconds, SignalKind};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{given:?} is not one of {}", names.join(", "))]
@@ -93,12 +94,36 @@ choice! {
 choice! {
     /// What a search minimises once all that ranks higher is satisfied.
     Objective {
+        /// Carbon if a node has a carbon signal, else cost if one has a price, and else energy.
+        Auto = "auto",
         /// Joules.
         Energy = "energy",
+        /// Joules, each weighed by the carbon signal of its node and hour.
+        Carbon = "carbon",
+        /// The same by the price.
+        Cost = "cost",
         /// The sum of squared distances between each node's load and its optimal point.
         OptimalPoint = "optimal-point",
         /// The time until all waiting work has ended.
         Makespan = "makespan",
+    }
+}
+
+impl Objective {
+    /// The kind of signal by which it weighs joules on these nodes.
+    pub fn signal(self, nodes: &[Arc<Node>]) -> Option<SignalKind> {
+        let kinds: &[_] = match self {
+            Self::Auto => &[SignalKind::Carbon, SignalKind::Price],
+            Self::Carbon => &[SignalKind::Carbon],
+            Self::Cost => &[SignalKind::Price],
+            Self::Energy | Self::OptimalPoint | Self::Makespan => &[],
+        };
+        kinds.iter().copied().find(|&kind| nodes.iter().any(|node| node.signals.get(kind).is_some()))
+    }
+
+    /// The objective whose cost model it uses.
+    pub(crate) fn unweighted(self) -> Self {
+        if matches!(self, Self::OptimalPoint | Self::Makespan) { self } else { Self::Energy }
     }
 }
 

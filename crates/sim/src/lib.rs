@@ -2,6 +2,7 @@
 //!
 //! [`replay`] turns a [`Scenario`] into a [`Schedule`], which [`power_spans`] and [`Summary`] then measure.
 
+pub mod assess;
 mod autoscaler;
 mod history;
 mod power;
@@ -14,9 +15,9 @@ pub mod swf;
 mod world;
 
 pub use autoscaler::Autoscaler;
-pub use power::{Span, power_spans};
+pub use power::{Span, footprint, power_spans};
 pub use replay::{Scheduler, Stuck, replay};
 pub use rule::Rule;
-pub use scenario::{Scenario, ScenarioError, Service, Submission, midnight_before};
+pub use scenario::{Loads, Scenario, ScenarioError, Service, Submission, midnight_before};
 pub use schedule::{Schedule, Sleep, Stay, TaskRecord};
 pub use summary::Summary;

@@ -11,6 +11,9 @@ const SHORTEST_SLEEP: Seconds = 0.1;
 /// How often a scheduler that moves pods or switches nodes looks at a cluster in which nothing happens.
 const ROUND: Seconds = 60.0;
 
+/// At first, while most nodes change state, a slow pace is no more than this share of the time that has passed.
+const EARLY_PACE: f64 = 0.05;
+
 #[derive(Clone, Copy)]
 pub enum Scheduler<'a> {
     /// `stop` gives the limits of a cycle that starts now.
@@ -52,13 +55,25 @@ pub struct Stuck {
 
 /// Replays the scenario until its end, or that of its last task. `progress` is told how many more tasks have ended.
 pub fn replay(scenario: &Scenario, scheduler: Scheduler, mut progress: impl FnMut(usize)) -> Result<Schedule, Stuck> {
+    match replay_until_stuck(scenario, scheduler, |_, ended| progress(ended)) {
+        (schedule, None) => Ok(schedule),
+        (_, Some(stuck)) => Err(stuck),
+    }
+}
+
+/// The same, with the schedule of all that could run. `progress` is told the time too.
+pub(crate) fn replay_until_stuck(
+    scenario: &Scenario,
+    scheduler: Scheduler,
+    mut progress: impl FnMut(Time, usize),
+) -> (Schedule, Option<Stuck>) {
     let mut world = World::new(scenario, matches!(scheduler, Scheduler::Planner { .. }));
     let (mut now, mut round, end) = (0.0, 0, scenario.end());
     let limits = if let Scheduler::Planner { policy, .. } = scheduler { policy.moves } else { MoveLimits::default() };
     let makes_rounds =
         !matches!(scheduler, Scheduler::Rule(_)) && (scenario.has_control() || !scenario.services().is_empty());
     loop {
-        progress(world.advance(now));
+        progress(now, world.advance(now));
         let (mut wake_at, mut holds) = (None, false);
         let is_running = now < end;
         if world.has_ready_work() || makes_rounds && is_running {
@@ -72,12 +87,15 @@ pub fn replay(scenario: &Scenario, scheduler: Scheduler, mut progress: impl FnMu
             (wake_at, holds) =
                 (Some(wake_at.unwrap_or(Time::INFINITY).min((now / ROUND).floor() * ROUND + ROUND)), true);
         }
-        now = match (world.next_event(), wake_at) {
+        let next = match (world.next_event(), wake_at) {
             (Some(event), _) => wake_at.map_or(event, |at| at.min(event)),
             (None, Some(at)) if holds => at,
-            (None, _) if world.has_stuck_work() => return Err(stuck(world.snapshot(), scheduler)),
-            (None, _) => return Ok(world.into_schedule()),
+            (None, _) => {
+                let stuck = world.has_stuck_work().then(|| stuck(world.snapshot(), scheduler));
+                return (world.into_schedule(), stuck);
+            }
         };
+        now = next.max(now + scenario.pace.min(ROUND.max(now * EARLY_PACE)));
     }
 }
 

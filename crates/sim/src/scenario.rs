@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use wattplan_model::{Millicores, Mobility, Name, Node, PodSet, PodSpec, Seconds, Time, Workload};
+use wattplan_model::{DAY, Millicores, Mobility, Name, Node, PodSet, PodSpec, Seconds, Signals, Time, Workload};
 use wattplan_planner::Snapshot;
+
+use crate::Stay;
 
 /// A scenario's times count from the start of its first workload's day.
 pub fn midnight_before(time: Time) -> Time {
-    time - time.rem_euclid(86_400.0)
+    time - time.rem_euclid(DAY)
 }
 
 /// A workload, with what only the replay knows about it.
@@ -30,7 +32,41 @@ pub struct Service {
     /// From each time on, this many replicas are wanted. The times rise.
     pub replicas: Vec<(Time, u32)>,
     /// What a replica uses.
-    pub load: Millicores,
+    pub loads: Loads,
+    /// Its use is known before its first replicas are placed.
+    pub is_measured: bool,
+}
+
+/// CPU use from each time on. The times rise, and the first use counts before its time too.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Loads(pub Vec<(Time, Millicores)>);
+
+impl Loads {
+    pub fn steady(load: Millicores) -> Self {
+        Self(vec![(0.0, load)])
+    }
+
+    fn place(&self, time: Time) -> usize {
+        self.0.partition_point(|step| step.0 <= time).saturating_sub(1)
+    }
+
+    pub fn at(&self, time: Time) -> Millicores {
+        self.0.get(self.place(time)).map_or(0, |step| step.1)
+    }
+
+    /// A stay, in parts of one use each.
+    pub(crate) fn split(&self, stay: Stay) -> impl Iterator<Item = Stay> {
+        let later = self.0.iter().skip(self.place(stay.start) + 1).take_while(move |step| step.0 < stay.end);
+        let starts = [(stay.start, self.at(stay.start))].into_iter().chain(later.clone().copied());
+        let ends = later.map(|step| step.0).chain([stay.end]);
+        starts.zip(ends).map(move |((start, load), end)| Stay {
+            placed: if start > stay.start { start } else { stay.placed },
+            start,
+            end,
+            load,
+            ..stay
+        })
+    }
 }
 
 impl Submission {
@@ -60,6 +96,10 @@ pub struct Scenario {
     submissions: Vec<Submission>,
     services: Vec<Service>,
     until: Option<Time>,
+    /// A scheduler plans no more often than this, once the replay is well under way.
+    pub pace: Seconds,
+    /// By node, what a scheduler is told of its signals, a day ahead. If empty, it knows the signals themselves.
+    pub forecasts: Vec<Signals>,
 }
 impl Scenario {
     /// The cluster's bound pods stay for ever, and so do its pending pods once they are placed. It must hold no workloads.
@@ -91,7 +131,7 @@ impl Scenario {
             }
         }
         submissions.sort_by(|a, b| a.workload.created.total_cmp(&b.workload.created));
-        Ok(Self { cluster, submissions, services, until })
+        Ok(Self { cluster, submissions, services, until, pace: 0.0, forecasts: Vec::new() })
     }
 
     pub fn cluster(&self) -> &Snapshot {
@@ -110,7 +150,7 @@ impl Scenario {
     /// Until when energy is counted, unless a task ends later.
     pub fn end(&self) -> Time {
         let last_change = self.services.iter().filter_map(|service| Some(service.replicas.last()?.0)).reduce(f64::max);
-        let whole_days = last_change.map(|time| midnight_before(time) + 86_400.0);
+        let whole_days = last_change.map(|time| midnight_before(time) + DAY);
         self.until.or(whole_days.into_iter().chain(self.last_deadline()).reduce(f64::max)).unwrap_or(0.0)
     }
 

@@ -1,8 +1,9 @@
 //! What a replay records.
 
-use wattplan_model::{Millicores, NodeId, Time};
+use wattplan_model::{Millicores, NodeId, Seconds, Time, Watts};
 
 use crate::Scenario;
+use crate::power::Use;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Schedule {
@@ -37,6 +38,8 @@ pub struct Stay {
     pub start: Time,
     pub end: Time,
     pub load: Millicores,
+    /// What its GPUs add to their idle power.
+    pub gpu_watts: Watts,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,6 +49,18 @@ pub struct TaskRecord {
     pub set: usize,
     pub index: u32,
     pub stay: Stay,
+}
+
+impl Stay {
+    /// How long it runs before this time.
+    pub(crate) fn seconds_until(&self, until: Time) -> Seconds {
+        (self.end.min(until) - self.start).max(0.0)
+    }
+
+    /// In millicore-seconds.
+    pub(crate) fn work_until(&self, until: Time) -> f64 {
+        self.load as f64 * self.seconds_until(until)
+    }
 }
 
 impl TaskRecord {
@@ -59,6 +74,11 @@ impl TaskRecord {
 impl Schedule {
     pub fn stays(&self) -> impl Iterator<Item = &Stay> {
         self.runs.iter().map(|run| &run.stay).chain(&self.services).chain(self.replicas.iter().map(|(_, stay)| stay))
+    }
+
+    pub(crate) fn uses<'a>(&'a self, scenario: &'a Scenario) -> impl Iterator<Item = Use<'a>> {
+        let steady = self.runs.iter().map(|run| &run.stay).chain(&self.services).map(|&stay| (stay, None));
+        steady.chain(self.replicas.iter().map(|&(service, stay)| (stay, Some(&scenario.services()[service].loads))))
     }
 
     pub fn last_end(&self) -> Time {

@@ -1,17 +1,20 @@
 //! The figures by which schedules are compared.
 
 use serde::Serialize;
-use wattplan_model::{Joules, Load, Meter, Seconds, Time};
+use wattplan_model::{Footprint, Load, Seconds, Time};
 
-use crate::{Scenario, Schedule, power_spans};
-
-const JOULES_PER_KWH: Joules = 3.6e6;
+use crate::{Scenario, Schedule, footprint, power_spans};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     /// Modelled, for every node, from 0 to the horizon.
     pub kwh: f64,
+    /// What that emits and costs, if every node has such a signal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kg_co2: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
     /// The last deadline, or the end of the last task if that is later.
     pub horizon_seconds: Seconds,
     /// Jobs that end after their deadline.
@@ -54,21 +57,20 @@ impl Summary {
         }
 
         let horizon = schedule.horizon(scenario);
-        let (mut joules, mut used, mut available) = (0.0, 0.0, 0.0);
-        for (node, spans) in scenario.cluster().nodes.iter().zip(power_spans(scenario, schedule)) {
-            let mut meter = Meter::default();
-            for span in spans {
-                meter.record(span.from, span.watts);
-                if let Some(load) = span.load {
-                    let capacity = node.full_load() as f64 * span.seconds();
-                    (used, available) = (used + load * capacity, available + capacity);
-                }
+        let (nodes, spans) = (&scenario.cluster().nodes, power_spans(scenario, schedule));
+        let total: Footprint = nodes.iter().zip(&spans).map(|(node, spans)| footprint(node, spans)).sum();
+        let (mut used, mut available) = (0.0, 0.0);
+        for (node, spans) in nodes.iter().zip(&spans) {
+            for (load, seconds) in spans.iter().filter_map(|span| Some((span.load?, span.seconds()))) {
+                let capacity = node.full_load() as f64 * seconds;
+                (used, available) = (used + load * capacity, available + capacity);
             }
-            joules += meter.read(horizon);
         }
 
         Self {
-            kwh: joules / JOULES_PER_KWH,
+            kwh: total.kwh(),
+            kg_co2: total.grams.map(|grams| grams / 1000.0),
+            cost: total.cost,
             horizon_seconds: horizon,
             missed: ends().filter(|(workload, end)| workload.deadline.is_some_and(|deadline| *end > deadline)).count(),
             late_core_seconds,

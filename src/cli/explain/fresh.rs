@@ -80,7 +80,7 @@ fn fate(
             after.load * 100.0,
             node.watts(),
             after.watts,
-            if node.profile.estimated { "estimated" } else { "modelled" },
+            words::curve(node),
             node.profile.optimal_point() * 100.0,
         )
     }));
@@ -91,7 +91,7 @@ fn fate(
             lines.push(format!(
                 "{} would not start yet: {}.",
                 subject(tasks),
-                words::wait(&waiting.reason, snapshot.now)
+                words::wait(waiting, plan, snapshot.now)
             ));
         }
     }
@@ -103,14 +103,17 @@ fn runner_up(snapshot: &Snapshot, &Placement { work, node, .. }: &Placement) -> 
     let (Snapshot { now, nodes, namespaces, .. }, load) = (snapshot, work.load(snapshot));
     let others = Vec::from_iter((0..nodes.len()).filter(|&other| other != node));
     let offer = Offer { now: *now, nodes, namespaces, offered: &others, following: 0 };
-    let second = offer.cheapest(&work.as_pod(snapshot), Objective::Energy)?;
+    let second = offer.cheapest(&work.as_pod(snapshot), Objective::Auto)?;
     let [chosen, second] = [node, second].map(|id| {
         let node = &nodes[id];
-        format!(
-            "{:.1} W on {}",
-            node.profile.curve().watts(node.share(node.cpu_use() + load)) - node.watts(),
-            node.name
-        )
+        let watts = node.profile.curve().watts(node.share(node.cpu_use() + load))
+            + node.gpu_watts()
+            + node.profile.gpus.watts(&work.spec(snapshot).requests)
+            - node.watts();
+        let hourly = words::hourly(node, watts, *now);
+        let more =
+            words::footprint(hourly.grams, hourly.cost, nodes).map(|it| format!(" ({it} an hour)")).unwrap_or_default();
+        format!("{watts:.1} W on {}{more}", node.name)
     });
     Some(format!("  One pod adds {chosen}, and would add {second}, the runner-up."))
 }
@@ -129,10 +132,14 @@ pub fn node(snapshot: &Snapshot, plan: &Plan, name: &str) -> Option<Vec<String>>
         count(node.residents.iter().len(), "pod"),
         node.load() * 100.0,
         node.drawn_watts(),
-        if node.profile.estimated { "estimated" } else { "modelled" },
+        words::curve(node),
         curve.idle(),
         curve.peak(),
     )];
+    let hourly = words::hourly(node, node.drawn_watts(), snapshot.now);
+    lines.extend(
+        words::footprint(hourly.grams, hourly.cost, &snapshot.nodes).map(|it| format!("That is {it} an hour.")),
+    );
     lines.push(match plan.power.iter().find(|decision| decision.node == id) {
         Some(PowerDecision { switch: Some(switch), reason, .. }) => {
             format!("It is {state}, and would {switch} because {reason}.")

@@ -3,12 +3,12 @@
 mod report;
 mod text;
 
+use report::Report;
 use wattplan_planner::{Policy, cycle};
 
 use super::input::{Input, usual_stop};
-use super::output::{Format, tell};
+use super::output::{Format, progress, tell};
 use super::planning::Planning;
-use report::Report;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -25,6 +25,7 @@ pub struct Args {
 }
 
 pub fn run(Args { input, output, all_at_once, planning }: Args) -> anyhow::Result<()> {
+    let bar = progress("planning", 1);
     let state = input.open()?.everything()?;
     let snapshot = state.snapshot()?;
     state.objects.unmatched_profiles(&snapshot).for_each(|doubt| tell("warning", doubt));
@@ -34,5 +35,6 @@ pub fn run(Args { input, output, all_at_once, planning }: Args) -> anyhow::Resul
         tell("warning", format_args!("part of the plan is dropped, through a fault in wattplan: {violation}"));
     }
     let report = Report::new(&snapshot, &plan, all_at_once, &state.objects.node_profiles());
-    output.print(&report, || text::render(&report, &snapshot, &plan))
+    bar.finish_and_clear();
+    output.print(&report, || text::render(&report, &snapshot, &plan, output == Format::Wide))
 }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 use wattplan_cache::convert::Profiles;
-use wattplan_model::{Name, Node, Seconds, Usage, Watts};
-use wattplan_planner::{NodeOutcome, Plan, Snapshot, Wait, Work};
+use wattplan_model::{Footprint, JOULES_PER_KWH, Millicores, Name, Node, Seconds, Usage, Watts};
+use wattplan_planner::{NodeOutcome, Plan, Snapshot, Wait, Work, energy_bound};
 use wattplan_sim::Rule;
 
 use crate::cli::output::count;
+use crate::cli::words;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,6 +45,8 @@ struct Unplaced {
     reason: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     latest_start_in_seconds: Option<Seconds>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expected_start_in_seconds: Option<Seconds>,
 }
 
 #[derive(Serialize)]
@@ -76,6 +79,10 @@ pub struct NodeRow {
     pub profile: Option<Name>,
     /// Its curve is the generic one.
     pub estimated: bool,
+    /// Where its curve comes from.
+    pub curve: &'static str,
+    #[serde(skip)]
+    pub cpu: Millicores,
     #[serde(flatten)]
     pub planned: Standing,
     pub baseline: Standing,
@@ -101,6 +108,14 @@ pub struct Power {
     /// Always `modelled`: no figure here comes from a meter.
     basis: &'static str,
     pub watts: Watts,
+    /// What an hour at that power comes to, if every node has such a signal now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grams_co2_per_hour: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_per_hour: Option<f64>,
+    /// No plan could do the waiting tasks that have an estimate in less, above idle power and GPUs aside.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tasks_least_kwh: Option<f64>,
     baseline_rule: &'static str,
     pub baseline_watts: Watts,
     /// How many of the plan's placements the baseline found room for.
@@ -116,8 +131,10 @@ impl Report {
         let (ours, theirs) = (plan.outcomes(snapshot), baseline.outcomes(&same_work));
         let [watts, baseline_watts] =
             [&ours, &theirs].map(|nodes| nodes.iter().fold(0.0, |sum, node| sum + node.watts));
+        let hourly: Footprint =
+            snapshot.nodes.iter().zip(&ours).map(|(node, it)| words::hourly(node, it.watts, snapshot.now)).sum();
         let is_guessed =
-            |(id, node): (usize, &Arc<Node>)| node.profile.estimated && ours[id].placed + theirs[id].placed > 0;
+            |(id, node): (usize, &Arc<Node>)| node.profile.is_unknown() && ours[id].placed + theirs[id].placed > 0;
         let comparable = !snapshot.nodes.iter().enumerate().any(is_guessed)
             && !plan.placements.is_empty()
             && baseline.placements.len() == plan.placements.len();
@@ -130,13 +147,15 @@ impl Report {
         let unplaced = plan.waiting.iter().flat_map(|waiting| {
             let reason = waiting.reason.to_string();
             let latest_start_in_seconds = match waiting.reason {
-                Wait::Held { until } => Some((until - snapshot.now).round()),
+                Wait::Held { until, .. } => Some((until - snapshot.now).round()),
                 _ => None,
             };
+            let expected_start_in_seconds = words::expected_wait(waiting, plan, snapshot.now).map(f64::round);
             let each = move |work: &Work| Unplaced {
                 task: work.name(snapshot),
                 reason: reason.clone(),
                 latest_start_in_seconds,
+                expected_start_in_seconds,
             };
             waiting.work.iter().map(each)
         });
@@ -154,7 +173,9 @@ impl Report {
         let nodes = snapshot.nodes.iter().zip(ours.iter().zip(&theirs)).map(|(node, (planned, baseline))| NodeRow {
             name: node.name.clone(),
             profile: node.profile.name.clone(),
-            estimated: node.profile.estimated,
+            estimated: node.profile.is_unknown(),
+            curve: node.profile.source.name(),
+            cpu: node.allocatable.cpu,
             planned: planned.into(),
             baseline: baseline.into(),
         });
@@ -177,6 +198,9 @@ impl Report {
             power: Power {
                 basis: "modelled",
                 watts: rounded(watts),
+                grams_co2_per_hour: hourly.grams,
+                cost_per_hour: hourly.cost,
+                tasks_least_kwh: energy_bound(snapshot).map(|joules| joules / JOULES_PER_KWH),
                 baseline_rule: Rule::Spread.name(),
                 baseline_watts: rounded(baseline_watts),
                 baseline_placed: baseline.placements.len(),
@@ -207,8 +231,8 @@ fn started_only(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
 
 fn caveats(snapshot: &Snapshot, plan: &Plan) -> Vec<String> {
     let profiles = || snapshot.nodes.iter().map(|node| &node.profile);
-    let mut caveats = Vec::new();
-    let estimated = profiles().filter(|profile| profile.estimated).count();
+    let mut caveats = vec![words::curves(&snapshot.nodes)];
+    let estimated = profiles().filter(|profile| profile.is_unknown()).count();
     if estimated > 0 {
         caveats.push(format!(
             "Estimated: a generic power curve stands in on {}. No saving is given for work there.",

@@ -1,9 +1,12 @@
 //! The schedulers' results side by side, and how they are put into words.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use wattplan_sim::{Rule, Scenario, Schedule, Summary};
 
-use crate::cli::output::{count, span};
+use crate::cli::output::{count, figure, percent, span};
+use crate::cli::words;
 
 #[derive(Serialize)]
 pub struct Comparison {
@@ -13,12 +16,16 @@ pub struct Comparison {
     deployments: usize,
     #[serde(skip)]
     switches: bool,
+    #[serde(skip)]
+    currency: String,
     /// Always `modelled`: no figure here comes from a meter.
     energy: &'static str,
     /// Nodes switch off and on exactly as the scheduler would like.
     idealised: bool,
     /// Some work ran on a node with the generic curve, so no saving is given.
     estimated: bool,
+    /// How many nodes have each source of curve.
+    curves: BTreeMap<&'static str, usize>,
     /// wattplan's, then each rule's.
     pub results: Vec<Outcome>,
 }
@@ -48,7 +55,7 @@ impl Comparison {
     pub fn new(scenario: &Scenario, results: Vec<Outcome>) -> Self {
         let (nodes, jobs, tasks) = (scenario.cluster().nodes.len(), scenario.submissions().len(), scenario.tasks());
 
-        let is_unknown = |node: usize| scenario.cluster().nodes[node].profile.estimated;
+        let is_unknown = |node: usize| scenario.cluster().nodes[node].profile.is_unknown();
         let estimated = results.iter().flat_map(|it| it.schedule.stays()).any(|stay| is_unknown(stay.node))
             || results.iter().flat_map(|it| &it.schedule.sleeps).any(|it| is_unknown(it.node));
         let (deployments, switches) = (scenario.services().len(), scenario.has_control());
@@ -58,9 +65,11 @@ impl Comparison {
             tasks,
             deployments,
             switches,
+            currency: words::currency(&scenario.cluster().nodes).unwrap_or_default().into(),
             energy: "modelled",
             idealised: scenario.is_idealised(),
             estimated,
+            curves: words::curve_counts(&scenario.cluster().nodes),
             results,
         }
     }
@@ -78,6 +87,28 @@ impl Comparison {
             summary.evictions.to_string(),
             summary.power_cycles.to_string(),
         ]
+    }
+
+    pub const SIGNAL_HEADINGS: [&str; 5] = ["scheduler", "kg CO2", "saving", "cost", "saving"];
+
+    pub fn has_signals(&self) -> bool {
+        self.ours().summary.kg_co2.or(self.ours().summary.cost).is_some()
+    }
+
+    pub fn signal_cells(&self, Outcome { scheduler, summary, .. }: &Outcome) -> [String; 5] {
+        let cells = |of: fn(&Summary) -> Option<f64>, unit: &str| {
+            let saving = of(&self.ours().summary)
+                .zip(of(summary))
+                .filter(|(_, theirs)| *theirs > 0.0 && *scheduler != self.ours().scheduler && !self.estimated);
+            [
+                of(summary).map(|it| format!("{} {unit}", figure(it)).trim().into()),
+                saving.map(|(ours, theirs)| percent(1.0 - ours / theirs)),
+            ]
+            .map(Option::unwrap_or_default)
+        };
+        let ([carbon, less_carbon], [cost, less_cost]) =
+            (cells(|it| it.kg_co2, ""), cells(|it| it.cost, &self.currency));
+        [scheduler.to_string(), carbon, less_carbon, cost, less_cost]
     }
 
     pub fn ours(&self) -> &Outcome {
@@ -106,6 +137,32 @@ impl Comparison {
             span(summary.mean_wait_seconds),
             span(summary.mean_turnaround_seconds),
         ]
+    }
+
+    /// What wattplan saves against the first rule.
+    pub fn headline(&self) -> String {
+        let ours = &self.ours().summary;
+        match self.rules().first().filter(|_| !self.estimated) {
+            None => format!("wattplan uses {} kWh.", figure(ours.kwh)),
+            Some(Outcome { scheduler, summary, .. }) => {
+                let (kwh, share) = (figure((summary.kwh - ours.kwh).abs()), percent(ours.saving(summary).abs()));
+                let verb = if ours.kwh > summary.kwh { "uses a further" } else { "saves" };
+                let change = |ours: Option<f64>, theirs: Option<f64>, unit: &str| {
+                    let less = theirs? - ours?;
+                    Some(format!(
+                        " That is {} {unit} {}.",
+                        figure(less.abs()),
+                        if less < 0.0 { "more" } else { "less" }
+                    ))
+                };
+                let changes =
+                    [change(ours.kg_co2, summary.kg_co2, "kg of CO2"), change(ours.cost, summary.cost, &self.currency)];
+                format!(
+                    "wattplan {verb} {kwh} kWh, or {share}, against {scheduler}.{}",
+                    String::from_iter(changes.into_iter().flatten())
+                )
+            }
+        }
     }
 
     /// The saving and its price, against the default rule and against the most frugal of the others.
@@ -164,10 +221,7 @@ impl Comparison {
             "Energy is modelled, for all nodes, from the midnight before the first job until the last deadline \
              or `--until`, or, if later, the scheduler's last task ({horizon} for wattplan)."
         )];
-        let generic = scenario.cluster().nodes.iter().filter(|node| node.profile.estimated).count();
-        if generic > 0 {
-            caveats.push(format!("Estimated: {generic} of the nodes have no power curve, and use a generic one."));
-        }
+        caveats.push(words::curves(&scenario.cluster().nodes));
         if self.idealised {
             caveats.push("Idealised: the replay wakes the very node that was chosen, which no autoscaler does.".into());
         }
@@ -176,9 +230,4 @@ impl Comparison {
         }
         caveats
     }
-}
-
-fn percent(share: f64) -> String {
-    // Adding zero turns -0 into 0.
-    format!("{:.1}%", (share * 1000.0).round() / 10.0 + 0.0)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use wattplan_api as api;
 use wattplan_cache::convert;
-use wattplan_model::Seconds;
+use wattplan_model::{DAY, Seconds};
 use wattplan_sim::swf::Trace;
 use wattplan_sim::{Scenario, midnight_before};
 
@@ -16,8 +16,7 @@ use crate::cli::output::{count, tell};
 use crate::cli::planning::duration;
 use crate::files;
 
-const DAY: Seconds = 86_400.0;
-const LONGEST: Seconds = 366.0 * DAY;
+pub(super) const LONGEST: Seconds = 366.0 * DAY;
 
 #[derive(Debug, clap::Args)]
 pub struct Input {
@@ -84,7 +83,12 @@ impl Input {
         if let Some(path) = traces.first() {
             submissions.extend(read_trace(path)?.submissions(self.trace_slack.map(|slack| slack.as_secs_f64())));
         }
-        Ok(Scenario::with_services(cluster, submissions, services, until)?)
+        let forecasts = super::signals::apply(&objects, &mut cluster.nodes, origin)?;
+        let first = submissions.iter().map(|it| it.workload.created).reduce(f64::min).unwrap_or(0.0);
+        objects.unusable_signals(origin + first).for_each(|doubt| tell("warning", doubt));
+        let mut scenario = Scenario::with_services(cluster, submissions, services, until)?;
+        scenario.forecasts = forecasts;
+        Ok(scenario)
     }
 }
 

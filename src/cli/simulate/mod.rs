@@ -2,8 +2,9 @@
 
 mod comparison;
 mod input;
-mod report;
+mod page;
 mod schedule;
+mod signals;
 mod workloads;
 
 use std::path::PathBuf;
@@ -68,7 +69,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         schedule::write_power_log(path, &scenario, &comparison.ours().schedule).with_context(|| cannot_write(path))
     });
     let reported = args.report.as_ref().map_or(Ok(()), |path| {
-        fs::write(path, report::page(&scenario, &comparison).into_string()).with_context(|| cannot_write(path))
+        fs::write(path, page::render(&scenario, &comparison).into_string()).with_context(|| cannot_write(path))
     });
     scheduled.and(logged).and(reported).and(args.output.print(&comparison, || table(&scenario, &comparison)))
 }
@@ -97,7 +98,10 @@ fn table(scenario: &Scenario, comparison: &Comparison) -> String {
     let rows = comparison.results.iter().map(Comparison::service_cells);
     let services =
         comparison.has_services().then(|| format!("\n\n{}", output::table(Comparison::SERVICE_HEADINGS, 1..4, rows)));
-    let table = table + &services.unwrap_or_default();
+    let rows = comparison.results.iter().map(|outcome| comparison.signal_cells(outcome));
+    let signals =
+        comparison.has_signals().then(|| format!("\n\n{}", output::table(Comparison::SIGNAL_HEADINGS, 1..5, rows)));
+    let table = table + &services.unwrap_or_default() + &signals.unwrap_or_default();
     let notes = [comparison.verdicts(), comparison.caveats(scenario)].concat();
-    format!("{}\n\n{table}\n\n{}", comparison.subject(), notes.join("\n"))
+    format!("{}\n{}\n\n{table}\n\n{}", output::plain(&comparison.headline()), comparison.subject(), notes.join("\n"))
 }

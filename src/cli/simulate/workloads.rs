@@ -12,7 +12,7 @@ use wattplan_api::names::annotation::{SIMULATED_CPU_USE, SIMULATED_DURATION_FACT
 use wattplan_cache::Cache;
 use wattplan_cache::convert::{self, Batch, BatchState, Catalog, CronSchedule};
 use wattplan_model::{Estimate, Mobility, Name, PodSpec, Time, Workload};
-use wattplan_sim::{Service, Submission};
+use wattplan_sim::{Loads, Service, Submission};
 
 use crate::cli::output::{count, tell};
 use crate::files::{Error, Objects};
@@ -118,7 +118,7 @@ pub fn service(deployment: &Deployment, catalog: &Catalog) -> Result<Service, In
     }
     let load = (model.requests.cpu as f64 * number(metadata, SIMULATED_CPU_USE, CPU_USES)?).round() as i64;
     let spec = Arc::new(PodSpec { replica_of: Some(format!("ReplicaSet/{name}").into()), ..PodSpec::clone(&model) });
-    Ok(Service { name, spec, mobility, replicas, load })
+    Ok(Service { name, spec, mobility, replicas, loads: Loads::steady(load), is_measured: false })
 }
 
 fn steps(text: &str) -> Option<Vec<(Time, u32)>> {

@@ -13,6 +13,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use wattplan_cache::BatchKey;
 use wattplan_cache::convert::{Batch, BatchKind, BatchState};
 use wattplan_model::{Name, Node, Time, Workload};
+use wattplan_planner::Hold;
 
 use self::dry_run::DryRun;
 use self::notices::Notices;
@@ -93,7 +94,7 @@ impl Holds {
         &mut self,
         key: &BatchKey,
         planned: &Arc<Workload>,
-        hold: Option<Time>,
+        hold: Option<Hold>,
         starts: impl Iterator<Item = (&'a Node, String)>,
         cx: &mut Context,
     ) {
@@ -102,9 +103,9 @@ impl Holds {
         let Some(followed) = self.all.get_mut(key).filter(|it| it.model.as_ref().is_some_and(is_current)) else {
             return;
         };
-        if let Some(until) = hold {
+        if let Some(hold) = hold {
             followed.begin_dry_run(cx);
-            return followed.report_hold(until, cx);
+            return followed.report_hold(hold, cx);
         }
         let starts = Vec::from_iter(starts);
         let reason =

@@ -8,7 +8,7 @@ use wattplan_api::Invalid;
 use wattplan_api::names::annotation;
 use wattplan_cache::convert::{Batch, BatchState, timestamp};
 use wattplan_model::{Seconds, Time};
-use wattplan_planner::Wait;
+use wattplan_planner::Hold;
 
 use super::{Followed, Holds};
 use crate::controllers::{Context, Write};
@@ -16,17 +16,20 @@ use crate::controllers::{Context, Write};
 /// The latest start that is shown is replaced when it is off by this share of what remains, and by this long.
 const DRIFT_SHARE: f64 = 0.1;
 const LEAST_DRIFT: Seconds = 30.0;
+/// The expected start moves with every job ahead of it, which is not worth a write for each.
+const LEAST_EXPECTED_DRIFT: Seconds = 1800.0;
 
 /// What has been said.
 pub(super) struct Notices {
     latest_start: Option<Time>,
+    expected_start: Option<Time>,
     fault: bool,
     missed: bool,
 }
 
 impl Notices {
     pub fn new(batch: &Batch, missed: bool) -> Self {
-        Self { latest_start: batch.shown_start, fault: false, missed }
+        Self { latest_start: batch.shown_start, expected_start: None, fault: false, missed }
     }
 }
 
@@ -65,22 +68,28 @@ impl Followed {
         }
     }
 
-    pub(super) fn report_hold(&mut self, until: Time, cx: &mut Context) {
+    pub(super) fn report_hold(&mut self, Hold { reason, expected, until }: Hold, cx: &mut Context) {
         let shown = self.notices.latest_start;
-        if shown.is_some_and(|shown| (shown - until).abs() <= LEAST_DRIFT.max(DRIFT_SHARE * (until - cx.now))) {
+        let is_near =
+            |shown: Time, time: Time, least: Seconds| (shown - time).abs() <= least.max(DRIFT_SHARE * (until - cx.now));
+        let as_expected = is_near(*self.notices.expected_start.get_or_insert(expected), expected, LEAST_EXPECTED_DRIFT);
+        if as_expected && shown.is_some_and(|shown| is_near(shown, until, LEAST_DRIFT)) {
             return;
         }
-        let (reason, time) = (Wait::Held { until }.to_string(), timestamp(until));
+        let (reason, time, likely) = (reason.to_string(), timestamp(until), timestamp(expected));
         cx.write(
             self.reference(),
-            Write::Annotate(json!({annotation::REASON: reason, annotation::LATEST_START: time})),
+            Write::Annotate(
+                json!({annotation::REASON: reason, annotation::LATEST_START: time, annotation::EXPECTED_START: likely}),
+            ),
         );
+        self.notices.expected_start = Some(expected);
         if shown.is_none() {
             cx.event(
                 &self.reference(),
                 EventType::Normal,
                 "Held",
-                &format!("{reason}. It starts by {time} at the latest"),
+                &format!("{reason}. It is expected to start at {likely}, and starts by {time} at the latest"),
             );
         }
         self.notices.latest_start = Some(until);

@@ -169,7 +169,7 @@ impl Switching {
         }
         self.shown = states;
         let saving =
-            nodes.iter().filter(|node| node.is_down() && !node.profile.estimated).map(|node| node.watts_saved_off());
+            nodes.iter().filter(|node| node.is_down() && !node.profile.is_unknown()).map(|node| node.watts_saved_off());
         metrics
             .power_off_joules
             .with_label_values(Metrics::PLAIN)

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 use wattplan_api::BmcAddress;
-use wattplan_model::{Name, Seconds, Time};
+use wattplan_model::{DAY, Name, Seconds, Time};
 
 use crate::bmc::Identity;
 
@@ -11,7 +11,6 @@ use crate::bmc::Identity;
 /// takes nearly a minute to see that a node has gone.
 const PATIENCE_BOOTS: f64 = 4.0;
 const LEAST_PATIENCE: Seconds = 120.0;
-pub(super) const DAY: Seconds = 86_400.0;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

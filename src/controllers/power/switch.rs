@@ -1,10 +1,10 @@
 //! Takes one node through its phases, with one request under way at a time.
 
 use kube::runtime::events::EventType;
-use wattplan_model::{KeepOn, Node, POWERED_OFF_TAINT, Power, PowerState, Seconds, Taint, Time};
+use wattplan_model::{DAY, KeepOn, Node, POWERED_OFF_TAINT, Power, PowerState, Seconds, Taint, Time};
 use wattplan_planner::Switch;
 
-use super::record::{DAY, Phase, PowerRecord};
+use super::record::{Phase, PowerRecord};
 use crate::bmc::{self, Command, Reading};
 use crate::controllers::action::node_reference;
 use crate::controllers::{Action, Context};

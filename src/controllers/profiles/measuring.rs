@@ -14,7 +14,7 @@ use super::Profiles;
 use super::measurements::{Measurements, Tally};
 use crate::controllers::Context;
 use crate::controllers::history::Metered;
-use crate::sources::{Meter, Round, UsageSource};
+use crate::sources::{Meter, Round, Scope, UsageSource};
 use crate::telemetry::Metrics;
 
 /// How long the history of a node that has gone is kept, in case it was only switched off for a weekend.
@@ -42,7 +42,9 @@ impl Profiles {
                 && earlier.nodes.get(&name) != Some(&sample)
                 && let Some(metered) = Arc::make_mut(&mut cx.history.power).get_mut(profile)
             {
-                metered.samples.add(node.share(sample.cpu), watts);
+                // A wall meter includes busy GPUs, which a curve leaves out.
+                let is_wall = found.power.as_ref().is_some_and(|(scope, _)| *scope == Scope::Wall);
+                metered.samples.add(node.share(sample.cpu), watts - if is_wall { node.gpu_watts() } else { 0.0 });
             }
             found.count(
                 node.profile.name.as_ref(),

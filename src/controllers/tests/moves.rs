@@ -23,7 +23,8 @@ fn overload(rig: &mut Rig) {
         let nodes = [("cheap", 8500), ("dear", 1000)]
             .map(|(node, cpu)| (node.into(), Sample { at: rig.now, window: 1.0, cpu }));
         let pods = [(key("on-cheap"), 1000)].into_iter().collect();
-        let usage = Ok((UsageSource::MetricsApi, Samples { nodes: nodes.into_iter().collect(), pods }));
+        let usage =
+            Ok((UsageSource::MetricsApi, Samples { nodes: nodes.into_iter().collect(), pods, ..Samples::default() }));
         rig.handle(Input::Measured(Round { usage, meter: None, watts: Ok(Default::default()) }));
         rig.pass(2);
     }

@@ -164,7 +164,7 @@ spec:
               powerCurve:
                 description: |-
                   Whole-node watts by CPU load, from 0 to 100 percent, linear between points. Without it, the curve is
-                  fitted to measured power, or else is a generic one.
+                  fitted to measured power, or else comes from the catalogue. It includes idle GPUs, and not busy ones.
                 items:
                   properties:
                     cpuPercent:

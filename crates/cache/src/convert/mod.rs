@@ -18,6 +18,7 @@ pub mod quantity;
 mod quota;
 mod requests;
 mod selector;
+mod signal;
 mod task_pod;
 #[cfg(test)]
 mod tests;
@@ -43,6 +44,7 @@ pub use pod_spec::{is_holdable, template_spec};
 pub use profile::{Profiles, SelectedProfile, profile};
 pub use quota::quota;
 pub use selector::selector;
+pub use signal::{SelectedSignal, SignalSet, signal};
 pub use task_pod::{Attempt, JobRef, TaskPod};
 pub use usage::Metrics;
 pub use volume::Volume;

@@ -15,12 +15,13 @@ pub fn node(node: &core::Node, profiles: &Profiles) -> Result<Node, Invalid> {
     let capacity =
         node.status.as_ref().map(|status| Amounts::parse("status.capacity", &status.capacity)).transpose()?;
     let (allocatable, labels) = (allocatable.resources(), labels(&node.metadata));
-    let (profile, threshold) = profiles.resolve(&labels, allocatable.cpu);
+    let reserved_cpu = (capacity.unwrap_or_default().resources().cpu - allocatable.cpu).max(0);
+    let (profile, threshold) = profiles.resolve(&labels, &allocatable, reserved_cpu);
     let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
     Ok(Node {
         labels,
         threshold,
-        reserved_cpu: (capacity.unwrap_or_default().resources().cpu - allocatable.cpu).max(0),
+        reserved_cpu,
         // A live node that has yet to report is tainted, so only a hand-written one is ready by default.
         ready: !conditions.any(|condition| condition.type_ == "Ready" && condition.status != "True"),
         cordoned: node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true)),

@@ -3,9 +3,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use wattplan_api::{Invalid, NodeProfile, NodeProfileSpec, PowerControl, PowerPoint};
+use wattplan_api::{Invalid, NodeProfile, NodeProfileSpec, PowerControl, PowerPoint, names};
 use wattplan_forecast::Overload;
-use wattplan_model::{Control, Labels, Load, Millicores, Name, Node, PowerCurve, PowerOff, Profile, Selector};
+use wattplan_forecast::catalogue::Hardware;
+use wattplan_model::{
+    Control, CurveSource, Labels, Load, Millicores, Name, Node, PowerCurve, PowerOff, Profile, Resources, Selector,
+};
 
 use super::{name, selector};
 
@@ -16,6 +19,8 @@ pub struct SelectedProfile {
     pub selector: Selector,
     /// The stated curve, or else the fitted one that its status has in use.
     pub curve: Option<PowerCurve>,
+    /// Where that comes from.
+    source: CurveSource,
     pub spec: NodeProfileSpec,
 }
 
@@ -26,7 +31,13 @@ pub fn profile(profile: &NodeProfile) -> Result<SelectedProfile, Invalid> {
     let stated = spec.power_curve.as_deref().map(PowerPoint::curve).transpose();
     let stated = stated.map_err(|cause| Invalid::new("spec.powerCurve", cause))?;
     let fitted = || profile.status.as_ref()?.fit.as_ref().filter(|fit| fit.in_use)?.curve().ok();
-    Ok(SelectedProfile { name: name(&profile.metadata), selector, curve: stated.or_else(fitted), spec })
+    let source = match super::annotation(&profile.metadata, names::annotation::CURVE_SOURCE) {
+        _ if stated.is_none() => CurveSource::Fitted,
+        Some("fitted") => CurveSource::Fitted,
+        Some("catalogue") => CurveSource::Catalogue,
+        _ => CurveSource::Stated,
+    };
+    Ok(SelectedProfile { name: name(&profile.metadata), selector, curve: stated.or_else(fitted), source, spec })
 }
 
 impl SelectedProfile {
@@ -56,16 +67,13 @@ impl SelectedProfile {
         self.spec.optimal_cpu_percent.or_else(derived)
     }
 
-    fn model(&self, cpu: Millicores) -> Profile {
+    fn model(&self, hardware: &Hardware) -> Profile {
         let power_off = self.spec.power_off.as_ref().map(|off| PowerOff {
             after_idle: off.after_idle.seconds(),
             boot_time: off.boot_time.seconds(),
             watts: off.watts,
         });
-        let mut model = match &self.curve {
-            Some(curve) => Profile::new(curve.clone(), power_off),
-            None => Profile::generic(cpu, power_off),
-        };
+        let mut model = model(self.curve.clone().map(|curve| (curve, self.source)), hardware, power_off);
         model.name = Some(self.name.clone());
         model.optimal = self.spec.optimal_cpu_percent.map(|percent| percent / 100.0);
         model.speed = self.spec.speed;
@@ -79,6 +87,20 @@ impl SelectedProfile {
     }
 }
 
+/// With the curve that is given, or else the catalogue's, or else the generic one.
+fn model(given: Option<(PowerCurve, CurveSource)>, hardware: &Hardware, power_off: Option<PowerOff>) -> Profile {
+    let mut model = match given.or_else(|| Some((hardware.curve()?, CurveSource::Catalogue))) {
+        Some((curve, source)) => {
+            let mut known = Profile::new(curve, None).switched(power_off, None);
+            known.source = source;
+            known
+        }
+        None => Profile::generic(hardware.cpu, power_off),
+    };
+    model.gpus = hardware.gpus();
+    model
+}
+
 /// All of a cluster's profiles. Of several that select a node, the one with the most requirements applies,
 /// and of those the first by name.
 #[derive(Debug, Default)]
@@ -88,8 +110,8 @@ pub struct Profiles {
     models: Mutex<FxHashMap<ModelKey, Arc<Profile>>>,
 }
 
-/// A profile's place in the order, and the node's CPU if its curve is the generic one.
-type ModelKey = (Option<usize>, Option<Millicores>);
+/// A profile's place in the order, and what a node is made of.
+type ModelKey = (Option<usize>, Hardware);
 
 impl FromIterator<SelectedProfile> for Profiles {
     fn from_iter<I: IntoIterator<Item = SelectedProfile>>(profiles: I) -> Self {
@@ -109,13 +131,16 @@ impl Profiles {
         self.iter().filter(|profile| profile.selector.matches(node))
     }
 
-    /// The model and the overload ceiling of a node with these labels and this allocatable CPU.
-    pub fn resolve(&self, node: &Labels, cpu: Millicores) -> (Arc<Profile>, Load) {
+    /// The model and the overload ceiling of a node with these labels and this room, and this much more CPU capacity.
+    pub fn resolve(&self, node: &Labels, allocatable: &Resources, reserved_cpu: Millicores) -> (Arc<Profile>, Load) {
         let place = self.by_precedence.iter().position(|profile| profile.selector.matches(node));
-        let profile = place.map(|place| &self.by_precedence[place]);
-        let generic = profile.is_none_or(|profile| profile.curve.is_none());
-        let build = || Arc::new(profile.map_or_else(|| Profile::generic(cpu, None), |profile| profile.model(cpu)));
-        let model = self.models.lock().entry((place, generic.then_some(cpu))).or_insert_with(build).clone();
+        let (profile, hardware) = (
+            place.map(|place| &self.by_precedence[place]),
+            Hardware::of(node, allocatable.cpu + reserved_cpu, allocatable),
+        );
+        let build =
+            || Arc::new(profile.map_or_else(|| model(None, &hardware, None), |profile| profile.model(&hardware)));
+        let model = self.models.lock().entry((place, hardware)).or_insert_with(build).clone();
         (model, profile.map_or(Node::DEFAULT_THRESHOLD, |profile| profile.spec.overload.cpu_percent / 100.0))
     }
 }

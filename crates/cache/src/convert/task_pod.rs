@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::ResourceExt;
 use wattplan_api::names::annotation;
 use wattplan_api::{StageKind, names};
-use wattplan_model::{Joules, Name, PodSpec, Time};
+use wattplan_model::{Footprint, Name, PodSpec, Time};
 
 use super::outcome::{Outcome, condition, ran};
 use super::{Blocker, outcome, uid};
@@ -77,7 +77,7 @@ pub struct TaskPod {
     /// When its containers started and ended, once they have.
     pub ran: Option<(Time, Time)>,
     /// Its share of its node's modelled energy, once it has ended.
-    pub joules: Joules,
+    pub used: Footprint,
 }
 
 impl TaskPod {
@@ -105,7 +105,7 @@ impl TaskPod {
             outcome: None,
             running_since: None,
             ran: ran(pod),
-            joules: 0.0,
+            used: Footprint::NONE,
         };
         task_pod.outcome = outcome::of(pod, task_pod.interruption());
         Some(task_pod)

@@ -148,7 +148,7 @@ fn the_longest_selector_wins_and_then_the_first_name() {
     assert_eq!(&*winner(json!({"model": "x", "rack": "1"})), "a");
 
     let node = node_with(json!({}), &profiles);
-    assert!(node.profile.estimated && node.watts() > 0.0, "a profile with no curve is not free");
+    assert!(node.profile.is_unknown() && node.watts() > 0.0, "a profile with no curve is not free");
     assert_eq!((node.profile.name.as_deref(), node.profile.speed, node.threshold), (Some("all"), 2.0, 0.8));
 }
 

@@ -31,7 +31,7 @@ impl GreedyPlacer<'_> {
     }
 
     /// While no task runs, no room will fall free. Unless other work is expected, to share a node's steep start,
-    /// waiting would only find the same nodes later.
+    /// waiting would only find the same nodes later, which is of use only for a better hour.
     pub fn start_if_nothing_will_change(&mut self, schedule: &mut Schedule) {
         let problem = self.state.problem;
         let has_started = self.order.iter().any(|&item| problem.group_of(item).estimate.is_some());
@@ -39,7 +39,12 @@ impl GreedyPlacer<'_> {
             return;
         }
         let latest = |&range: &usize| schedule.windows[range].latest;
-        if let Some(range) = self.held_ranges(schedule).into_iter().min_by(|a, b| latest(a).total_cmp(&latest(b))) {
+        if let Some(range) = self
+            .held_ranges(schedule)
+            .into_iter()
+            .filter(|&range| schedule.windows[range].signal_wait == 0.0)
+            .min_by(|a, b| latest(a).total_cmp(&latest(b)))
+        {
             schedule.windows[range].release();
             self.start_range(range, None);
             self.start_cheap(schedule);

@@ -5,7 +5,7 @@ use wattplan_model::Millicores;
 use super::cost_model::{CostModel, Stay, rise_above};
 use super::{Cost, PlacementState};
 use crate::constraints::Penalty;
-use crate::problem::{HostId, ItemId};
+use crate::problem::{Group, HostId, ItemId};
 
 pub(super) struct Energy;
 
@@ -23,6 +23,14 @@ impl CostModel for Energy {
             let (group, host) = (state.problem.group_of(item), state.problem.host(id));
             host.best_price / host.slowness * group.load as f64 * group.duration(id, host)
         })
+    }
+
+    #[inline]
+    fn complete(state: &PlacementState, group: &Group, id: HostId, stay: &mut Stay) {
+        if !group.extras.is_empty() {
+            let host = state.problem.host(id);
+            stay.objective = host.weight * host.node.profile.gpus.watts(&group.spec.requests) * stay.span.seconds;
+        }
     }
 
     /// Later pods share the steep start of a curve. Judged alone, the first pod would never open an efficient node.

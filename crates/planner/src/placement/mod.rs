@@ -9,15 +9,16 @@ mod optimal_point;
 mod pricing;
 mod timeline;
 
+use cost_model::Stay;
+use makespan::share_of;
+use timeline::{Span, Timeline};
 use wattplan_model::{Load, Millicores, Obstacle, Resources, Seconds};
 
 use crate::constraints::{Counts, Penalty};
 use crate::policy::Objective;
 use crate::problem::{Group, HostId, ItemId, Problem};
+
 pub(crate) use cost::Cost;
-use cost_model::Stay;
-use makespan::share_of;
-use timeline::{Span, Timeline};
 
 /// The host of an item that has none.
 pub(crate) const UNPLACED: HostId = HostId::MAX;
@@ -75,7 +76,7 @@ impl<'a> PlacementState<'a> {
                 match problem.objective {
                     Objective::Energy => ends.add(Span { load: task.load, seconds: left }),
                     Objective::Makespan => busy += left * share_of(host, &task.spec.requests),
-                    Objective::OptimalPoint => {}
+                    _ => {}
                 }
             }
             let free = |of: &dyn Fn(&Resources) -> i64| match in_line {

@@ -21,9 +21,9 @@ const FAILURE_WEIGHT: i64 = 2 * Locality::WEIGHT as i64;
 macro_rules! cost_model {
     ($state:ident.$method:ident($($argument:expr),*)) => {
         match $state.problem.objective {
-            Objective::Energy => Energy::$method($state, $($argument),*),
             Objective::OptimalPoint => OptimalPoint::$method($state, $($argument),*),
             Objective::Makespan => Makespan::$method($state, $($argument),*),
+            _ => Energy::$method($state, $($argument),*),
         }
     };
 }

@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use wattplan_forecast::DailyDemand;
 use wattplan_model::{
-    Load, Millicores, Node, NodeId, PodSpec, PowerState, Resources, Role, Seconds, TaintEffect, Usage,
+    DAY, Load, Millicores, Node, NodeId, PodSpec, PowerState, Resources, Role, Seconds, TaintEffect, Usage,
 };
 
 use crate::plan::{Plan, Wait};
 use crate::power_plan::PowerReason;
+use crate::problem::Weights;
 use crate::snapshot::Snapshot;
 
 /// A node is woken this long before its boot would have to begin.
@@ -81,6 +82,7 @@ pub(super) fn choose(
     cluster: &Snapshot,
     plan: &Plan,
     kept: &[Option<PowerReason>],
+    weights: &Weights,
     daily: &mut DailyDemand,
 ) -> Vec<Wanted> {
     let (now, nodes) = (snapshot.now, &cluster.nodes);
@@ -97,7 +99,7 @@ pub(super) fn choose(
         nodes.iter().filter_map(|node| node.profile.control).map(|control| control.spare_nodes).max().unwrap_or(0);
     let mut wanted = Vec::from_iter(kept.iter().map(|reason| reason.map_or(Wanted::No, Wanted::Now)));
     for (at, pool) in pools.iter_mut().enumerate() {
-        pool.rank(cluster, kept);
+        pool.rank(cluster, kept, weights);
         // The first pool is the one that most pods can use.
         let spare = if at == 0 { pool.typical_node(cluster) } else { Amount::default() };
         let fixed = pool.coming.plus(f64::from(spare_nodes), spare);
@@ -118,7 +120,8 @@ fn pools(cluster: &Snapshot) -> Vec<Pool> {
             let amount = Amount::new(&pod.spec.requests, pod.load);
             match pod.role {
                 Role::Service if !pod.terminating => {
-                    let is_new = pod.running_since.is_none() && node.usage != Usage::Unknown;
+                    let is_new =
+                        pod.running_since.is_none() && pod.load == pod.spec.load() && node.usage != Usage::Unknown;
                     pool.services = pool.services.plus(1.0, amount);
                     pool.settled_load += pod.load as f64 * if is_new { NEW_POD_USE } else { 1.0 };
                 }
@@ -145,7 +148,7 @@ fn add_held_work(pools: &mut [Pool], snapshot: &Snapshot, plan: &Plan, ahead: Se
         })
     };
     for waiting in
-        plan.waiting.iter().filter(|it| matches!(it.reason, Wait::Held { until } if until < snapshot.now + ahead))
+        plan.waiting.iter().filter(|it| matches!(it.reason, Wait::Held { until, .. } if until < snapshot.now + ahead))
     {
         let (spec, load) = (waiting.work[0].spec(snapshot), waiting.work[0].load(snapshot));
         let at_once = waiting.work[0].parallelism(snapshot).min(waiting.work.len());
@@ -158,13 +161,16 @@ fn add_held_work(pools: &mut [Pool], snapshot: &Snapshot, plan: &Plan, ahead: Se
 impl Pool {
     /// Nodes that are on anyway come first, and then the cheapest. Of alike nodes the fullest stays, and the one
     /// that has been switched least is woken.
-    fn rank(&mut self, cluster: &Snapshot, kept: &[Option<PowerReason>]) {
+    fn rank(&mut self, cluster: &Snapshot, kept: &[Option<PowerReason>], weights: &Weights) {
         let (requested, used) = (self.services.0[0], self.settled_load);
         let load = if requested > 0.0 { (10.0 * used / requested).round().min(10.0) / 10.0 } else { 0.0 };
+        let by_signal = Vec::from_iter((0..weights.count()).map(|signal| weights.over(signal, 0.0, DAY)));
         self.members.sort_by_cached_key(|member| {
             let node = &cluster.nodes[member.id];
             let weight = if matches!(node.power.state, PowerState::Off { .. }) { 1.0 } else { BOOT_WEIGHT };
-            let cost = (1000.0 * weight * cost_per_core(node, load.min(node.threshold))) as i64;
+            // Services are not worth moving for one good hour, so sites are compared over a day.
+            let cost =
+                (1000.0 * weight * by_signal[weights.id(node)] * cost_per_core(node, load.min(node.threshold))) as i64;
             let is_optional = node.profile.control.is_some() && kept[member.id].is_none();
             let slept_since = if let PowerState::Off { since } = node.power.state { since as i64 } else { 0 };
             let is_draining = matches!(node.power.state, PowerState::Draining { .. });

@@ -11,10 +11,13 @@ use wattplan_forecast::DailyDemand;
 use wattplan_model::{Joules, Node, PowerState, Role, Seconds, Time};
 
 use self::capacity::Wanted;
-pub(crate) use self::keep_on::forbids_off;
 use crate::plan::Plan;
+use crate::policy::Policy;
 use crate::power_plan::{PowerDecision, PowerReason, Switch};
+use crate::problem::Weights;
 use crate::snapshot::Snapshot;
+
+pub(crate) use self::keep_on::forbids_off;
 
 /// An eviction disturbs a service, which is taken to be as bad as this: a server idling at 100 W for four minutes.
 const EVICTION_JOULES: Joules = 24_000.0;
@@ -26,7 +29,7 @@ const LEAST_CHANGING: usize = 3;
 const CHANGING_SHARE: usize = 10;
 
 /// One decision for each node that wattplan switches, given what the plan starts and what it leaves waiting.
-pub(crate) fn decide(snapshot: &Snapshot, plan: &Plan, daily: &mut DailyDemand) -> Vec<PowerDecision> {
+pub(crate) fn decide(snapshot: &Snapshot, policy: &Policy, plan: &Plan, daily: &mut DailyDemand) -> Vec<PowerDecision> {
     let controlled =
         Vec::from_iter((0..snapshot.nodes.len()).filter(|&id| snapshot.nodes[id].profile.control.is_some()));
     if controlled.is_empty() {
@@ -35,7 +38,14 @@ pub(crate) fn decide(snapshot: &Snapshot, plan: &Plan, daily: &mut DailyDemand) 
     let cluster = snapshot.after(plan.placements.iter().map(Into::into));
     let mut kept = keep_on::reasons(snapshot);
     let pods_wait = waiting::claim_nodes(snapshot, &cluster, plan, &mut kept);
-    let wanted = capacity::choose(snapshot, &cluster, plan, &kept, daily);
+    let wanted = capacity::choose(
+        snapshot,
+        &cluster,
+        plan,
+        &kept,
+        &Weights::new(&snapshot.nodes, policy.objective, snapshot.now),
+        daily,
+    );
     let is_failing = |node: &Node| {
         node.power.state.is_up()
             && !node.is_down()
@@ -62,9 +72,7 @@ pub(crate) fn with_new_drains(snapshot: &Snapshot, plan: &Plan) -> Option<Snapsh
     plan.placements.iter().any(|placement| drained.contains(&placement.node)).then(|| {
         let mut cluster = snapshot.clone();
         for &id in &drained {
-            let node = Arc::make_mut(&mut cluster.nodes[id]);
-            node.power.state = PowerState::Draining { since: snapshot.now };
-            node.taints.extend(node.power.state.taint());
+            Arc::make_mut(&mut cluster.nodes[id]).set_power_state(PowerState::Draining { since: snapshot.now });
         }
         cluster
     })

@@ -2,6 +2,8 @@
 
 use wattplan_model::{Joules, Load, Millicores, Node, NodeId, Resident, Resources, Role, Seconds, Time, Watts};
 
+use super::SignalId;
+
 /// Joules per millicore-second of work at speed 1.
 pub(crate) type Price = f64;
 
@@ -29,6 +31,9 @@ pub(crate) struct Host<'a> {
     pub optimal_point: Load,
     /// How long new work waits for it to boot.
     pub delay: Seconds,
+    pub signal: SignalId,
+    /// What a joule counts here now. All its watts and prices include that.
+    pub weight: f64,
     /// What work costs here at best, over time.
     pub best_price: Price,
     /// What it draws merely for being on, if it would otherwise switch off.
@@ -53,10 +58,10 @@ pub(crate) struct Refill {
 }
 
 impl<'a> Host<'a> {
-    pub fn new(id: NodeId, node: &'a Node, now: Time) -> Self {
+    pub fn new(id: NodeId, node: &'a Node, now: Time, (signal, weight): (SignalId, f64)) -> Self {
         let (profile, cpu) = (&*node.profile, node.full_load() as f64);
         let off = profile.power_off().filter(|_| !node.residents.has_services() && node.goes_off_when_empty());
-        let on_watts = off.map_or(0.0, |off| profile.curve().idle() - off.watts);
+        let on_watts = off.map_or(0.0, |off| weight * (profile.curve().idle() - off.watts));
         let delay = node.start_time(now) - now;
         let idled = node.empty_since.filter(|_| node.is_empty()).map_or(0.0, |since| now - since);
         let wake_seconds = off.filter(|_| node.is_empty()).map_or(0.0, |off| idled.min(off.after_idle) + delay);
@@ -75,7 +80,9 @@ impl<'a> Host<'a> {
             ceiling: node.ceiling(),
             optimal_point: profile.optimal_point(),
             delay,
-            best_price: least_slope * (1.0 / cpu) * (1.0 / profile.speed),
+            signal,
+            weight,
+            best_price: weight * least_slope * (1.0 / cpu) * (1.0 / profile.speed),
             on_watts,
             wake_joules: on_watts * wake_seconds,
             refill: None,
@@ -102,14 +109,14 @@ impl<'a> Host<'a> {
     }
 
     pub fn has_known_curve(&self) -> bool {
-        !self.node.profile.estimated
+        !self.node.profile.is_unknown()
     }
 
     #[inline]
     pub fn watts(&self, cpu: Millicores) -> Watts {
         let load = cpu as f64 * self.share;
         match self.assumed_slope {
-            None => self.node.profile.curve().watts(load),
+            None => self.weight * self.node.profile.curve().watts(load),
             // Packing is a sure gain only if it lets a node switch off. Elsewhere a cost that rises with load spreads
             // the work, as kube-scheduler's default rule does.
             Some(slope) if self.node.profile.power_off().is_some() => slope * cpu as f64,
@@ -135,7 +142,8 @@ impl<'a> Host<'a> {
             return ends;
         }
         let size = self.node.full_load() as f64;
-        let corners = self.node.profile.curve().points().iter().map(|&(load, watts)| (load * size, watts));
+        let corners =
+            self.node.profile.curve().points().iter().map(|&(load, watts)| (load * size, self.weight * watts));
         let between = corners.filter(|&(cpu, _)| cpu > least as f64 && cpu < most as f64);
         between.fold(ends, |best, (cpu, watts)| best.min(slope(cpu, watts)))
     }
@@ -159,7 +167,7 @@ impl<'a> Host<'a> {
     /// What work costs on a piece of the host's curve or hull with this slope.
     #[inline]
     fn price(&self, slope: f64) -> Price {
-        slope * self.share * self.slowness
+        self.weight * slope * self.share * self.slowness
     }
 
     /// The energy of having the use `after` in place of `before`, between two moments.

@@ -4,22 +4,25 @@ mod gather;
 mod group;
 mod host;
 mod host_sets;
+mod weights;
 
 use std::sync::Arc;
 
+use gather::Gather;
+use host_sets::HostSets;
 use rustc_hash::FxHashMap;
 use wattplan_model::{Labels, Name, Node, NodeId, PendingPod, Time, Workload};
 
-pub(crate) use crate::constraints::HostId;
 use crate::constraints::Topology;
 use crate::plan::{Wait, Waiting};
 use crate::policy::Objective;
 use crate::snapshot::{Snapshot, Work};
-use gather::Gather;
+
+pub(crate) use crate::constraints::HostId;
 pub(crate) use group::{Group, Item, ItemId, ItemRange};
 pub(crate) use host::{Host, Price};
-use host_sets::HostSets;
 pub(crate) use host_sets::{Class, HostSet};
+pub(crate) use weights::{PRESENT, SignalId, Weights};
 
 /// The cluster that a batch goes to.
 #[derive(Clone, Copy)]
@@ -39,7 +42,9 @@ impl<'a> From<&'a Snapshot> for Cluster<'a> {
 
 pub(crate) struct Problem<'a> {
     pub now: Time,
+    /// Never one that weighs joules: the hosts do that.
     pub objective: Objective,
+    pub weights: Weights<'a>,
     /// The most efficient first.
     pub hosts: Vec<Host<'a>>,
     pub groups: Vec<Group<'a>>,
@@ -70,7 +75,13 @@ impl<'a> Problem<'a> {
         usable.into_iter().flatten().for_each(|&id| is_host[id] = true);
         let those = |wanted: bool| nodes.iter().enumerate().zip(&is_host).filter(move |(_, is)| **is == wanted);
         let mut hosts = Vec::with_capacity(usable.map_or(nodes.len(), <[_]>::len));
-        hosts.extend(those(true).map(|((id, node), _)| Host::new(id, node, now)));
+        let weights = Weights::new(nodes, objective, now);
+        let present = Vec::from_iter((0..weights.count()).map(|signal| weights.over(signal, 0.0, PRESENT)));
+        let host = |id, node| {
+            let signal = weights.id(node);
+            Host::new(id, node, now, (signal, present[signal]))
+        };
+        hosts.extend(those(true).map(|((id, node), _)| host(id, node)));
         Host::price_unknown_curves(&mut hosts);
         hosts.sort_by(|a, b| a.best_price.total_cmp(&b.best_price));
         let (groups, items, ranges, extras) = Default::default();
@@ -85,7 +96,19 @@ impl<'a> Problem<'a> {
         let specs: Vec<_> = groups.iter().map(|group| (group.spec, group.items.len())).collect();
         let others = those(false).map(|((_, node), _)| &**node);
         let topology = Topology::new(&specs, hosts.iter().map(|host| host.node), others, namespaces);
-        Self { now, objective, hosts, groups, items, ranges, classes, extras, topology, host_sets }
+        Self {
+            now,
+            objective: objective.unweighted(),
+            weights,
+            hosts,
+            groups,
+            items,
+            ranges,
+            classes,
+            extras,
+            topology,
+            host_sets,
+        }
     }
 
     #[inline]

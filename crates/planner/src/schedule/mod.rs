@@ -4,16 +4,21 @@ mod fit;
 mod horizon;
 mod latest;
 mod limits;
+pub(crate) mod pool_plan;
 mod price_forecast;
+mod relaxation;
+mod slots;
 
-use wattplan_model::Seconds;
-
-use crate::problem::{Host, Price, Problem};
-use crate::snapshot::Snapshot;
 use fit::Fits;
 use latest::{Later, LatestStarts};
 use limits::{is_predictable, short_quotas};
 use price_forecast::{Destination, PriceForecast};
+use wattplan_forecast::Demand;
+use wattplan_model::{Joules, Seconds};
+
+use crate::policy::Objective;
+use crate::problem::{Host, PRESENT, Price, Problem};
+use crate::snapshot::Snapshot;
 
 /// How long a host's present neighbours count when little held work is there to replace them. The longer
 /// that the held work would keep the hosts busy, measured against this, the less they count.
@@ -34,6 +39,8 @@ pub(crate) struct Window {
     pub is_stuck: bool,
     /// It had time to wait, but nothing to wait for.
     pub gains_nothing: bool,
+    /// The time until its signal is as good as it can expect.
+    pub signal_wait: Seconds,
 }
 
 impl Window {
@@ -73,8 +80,8 @@ pub(crate) struct Schedule {
 
 impl Schedule {
     /// Also brings each group's `due` forward by its later sets, and marks the hosts that will be refilled.
-    /// `arriving` is the recent rate of new work, or `None` if nothing may be held.
-    pub fn new(problem: &mut Problem, snapshot: &Snapshot, arriving: Option<f64>) -> Self {
+    /// `arriving` is what is known of new work, or `None` if nothing may be held.
+    pub fn new(problem: &mut Problem, snapshot: &Snapshot, arriving: Option<&Demand>) -> Self {
         let (mut fits, short_quotas) = (Fits::default(), short_quotas(snapshot));
         let later: Vec<Later> =
             problem.groups.iter().map(|group| Later::new(problem, snapshot, group, &mut fits, &short_quotas)).collect();
@@ -98,6 +105,7 @@ impl Schedule {
             bulky: false,
             is_stuck: false,
             gains_nothing: false,
+            signal_wait: 0.0,
         };
         let (windows, destinations) = (vec![unset; problem.ranges.len()], vec![None; problem.ranges.len()]);
         let mut starts = LatestStarts { problem, snapshot, fits, price_forecast, windows, destinations };
@@ -107,7 +115,7 @@ impl Schedule {
         by_due.into_iter().for_each(|index| durations[index] = starts.enter(&problem.groups[index], later[index]));
 
         let LatestStarts { price_forecast, mut windows, destinations, .. } = starts;
-        let Some(prices) = price_forecast.zip(arriving).map(|(price_forecast, rate)| price_forecast.prices(rate))
+        let Some(prices) = price_forecast.zip(arriving).map(|(price_forecast, demand)| price_forecast.prices(demand))
         else {
             return Self { windows, durations };
         };
@@ -129,9 +137,14 @@ impl Schedule {
                     window.release();
                     continue;
                 }
-                window.price = prices.at(destination, window.latest);
+                let first = problem.hosts_in(problem.items[items.start].home())[0];
+                let host = problem.host(if let Destination::Host(id) = destination { id } else { first });
+                // A long task that starts now runs on into later hours.
+                let lasting = problem.weights.over(host.signal, 0.0, (group.expected * host.slowness).max(PRESENT));
+                window.price = prices.at(destination, host, window.latest) * host.weight / lasting;
+                window.signal_wait = prices.wait_for_signal(host, window.latest);
                 // Work with few hosts will refill the best of them, but cannot bid for the rest of the cluster.
-                let best = || problem.host(problem.hosts_in(problem.items[items.start].home())[0]).best_price;
+                let best = || problem.host(first).best_price;
                 if window.is_held() {
                     backlog.add(
                         items.len() as f64 * group.work(),
@@ -167,4 +180,18 @@ impl Backlog {
             host.expect_refill(self.highest.midpoint(self.worth / self.work), REFILL_TIME * doubt);
         }
     }
+}
+
+/// The fewest joules above idle in which the tasks that have an estimate could meet their deadlines, if they were fluid
+/// and had the nodes to themselves. `None` if there are none, or not even that would do.
+pub fn energy_bound(snapshot: &Snapshot) -> Option<Joules> {
+    let problem = Problem::new(snapshot, Objective::Energy, true);
+    let groups = Vec::from_iter(
+        problem.groups.iter().filter(|group| group.estimate.is_some_and(|estimate| estimate.is_known())),
+    );
+    let slots = slots::Slots::new(&problem, groups.iter().map(|group| group.due).reduce(f64::max)?);
+    let supply = slots.supply(&problem, &Vec::from_iter(0..problem.hosts.len() as u32), true);
+    let mut relaxation = relaxation::Relaxation::new(&supply);
+    groups.iter().for_each(|group| relaxation.add(0, slots.at(group.due), group.items.len() as f64 * group.work()));
+    relaxation.cost().filter(|_| problem.hosts.iter().all(Host::has_known_curve))
 }

@@ -2,13 +2,14 @@
 //! hulls, and the price is that of the dearest piece that it needs.
 
 use rustc_hash::FxHashMap;
+use wattplan_forecast::Demand;
 use wattplan_model::Seconds;
 
 use super::horizon::{HORIZONS, STEPS, Steps, Stretch, WorkProfile, step_after};
+use super::pool_plan::{self, SAFE_SHARE, knob};
+use super::slots::Slots;
 use crate::problem::{Group, Host, HostId, HostSet, Price, Problem};
 
-/// Work is held only while this share of the free capacity would do, since room is never used to the last core.
-const SAFE_SHARE: f64 = 0.9;
 /// Work with few hosts counts on a host only up to this share of it. The rest is for work yet to come.
 const HOMED_SHARE: f64 = 0.7;
 /// Work yet to come is counted on most at this horizon. Before it little of that work is due, and beyond it
@@ -20,6 +21,8 @@ const FORECAST_SHARE: f64 = 0.75;
 /// A quiet cluster can absorb a surprise, and saves most by waiting. A busy one must stay ahead of its work. So work
 /// yet to come counts by this power of how busy the cluster is: an eighth at half load, and in full at full load.
 const BUSYNESS_POWER: i32 = 3;
+/// An hour that is better by less than this is not worth waiting for.
+const SIGNAL_TOLERANCE: f64 = 1.03;
 /// In millicores. A rate below this is what rounding leaves of work that has ended.
 const LEAST_RATE: f64 = 1e-3;
 
@@ -38,21 +41,55 @@ pub(super) struct PriceForecast<'b> {
     homed: Vec<(WorkProfile, f64)>,
     /// Other waiting work by the pool that it may use, in millicores at speed 1.
     pooled: FxHashMap<HostSet, WorkProfile>,
+    /// Both again, as the hosts, the rate at speed 1, the start and the end.
+    booked: Vec<(Destination, f64, Seconds, Seconds)>,
 }
 
 /// The price, at each step, of work that must start by then. It is infinite where waiting is unsafe.
 pub(super) struct Prices {
     hosts: Vec<Steps>,
     pools: FxHashMap<HostSet, Steps>,
+    slots: Slots,
+    plans: FxHashMap<HostSet, Vec<Price>>,
+    /// By signal and slot, the weight that work can expect if it must start by then, and when that first comes.
+    outlooks: Vec<Vec<(f64, Seconds)>>,
 }
 
 impl Prices {
-    pub fn at(&self, destination: Destination, latest: Seconds) -> Price {
+    /// `host` is the best that the work may use.
+    pub fn at(&self, destination: Destination, host: &Host, latest: Seconds) -> Price {
+        let slot = self.slots.at(latest);
         match destination {
-            Destination::Host(host) => self.hosts[host as usize][step_after(latest)],
-            Destination::Pool(pool) => self.pools[&pool][step_after(latest)],
+            Destination::Host(id) => {
+                self.hosts[id as usize][step_after(latest)] * self.outlooks[host.signal][slot].0 / host.weight
+            }
+            Destination::Pool(pool) => {
+                self.plans.get(&pool).map_or(self.pools[&pool][step_after(latest)], |plan| plan[slot])
+            }
         }
     }
+
+    /// How long it is until the host's signal is as good as work that must start by `latest` can expect.
+    pub fn wait_for_signal(&self, host: &Host, latest: Seconds) -> Seconds {
+        self.outlooks[host.signal][self.slots.at(latest)].1
+    }
+}
+
+/// For each slot, the mean weight of the best third of the time until then, and when the weight is first that low.
+fn outlook(slots: &Slots, weights: &[f64]) -> Vec<(f64, Seconds)> {
+    let mut order = Vec::new();
+    let until = |last: usize| {
+        order.insert(order.partition_point(|&slot: &usize| weights[slot] <= weights[last]), last);
+        let (third, mut sum) = ((slots.start(last) + slots.length(last)) / 3.0, 0.0);
+        let mut left = third;
+        for &slot in order.iter() {
+            let part = slots.length(slot).min(left);
+            (sum, left) = (sum + part * weights[slot], left - part);
+        }
+        let first = (0..=last).find(|&slot| weights[slot] <= SIGNAL_TOLERANCE * sum / third).unwrap_or(0);
+        (sum / third, slots.start(first))
+    };
+    (0..slots.len()).map(until).collect()
 }
 
 impl<'b> PriceForecast<'b> {
@@ -66,13 +103,14 @@ impl<'b> PriceForecast<'b> {
             tasks.averages().map(|average| average + lasting.max(0) as f64)
         });
         let homed = vec![Default::default(); problem.hosts.len()];
-        Self { problem, running: running.collect(), homed, pooled: FxHashMap::default() }
+        Self { problem, running: running.collect(), homed, pooled: FxHashMap::default(), booked: Vec::new() }
     }
 
     /// Counts `work` that is done in a pool over `span` from `start`.
     pub fn pool(&mut self, pool: HostSet, work: f64, start: Seconds, span: Seconds) {
         let span = span.clamp(1.0, HORIZONS[STEPS - 1]);
         self.pooled.entry(pool).or_default().add(work / span, start, start + span);
+        self.booked.push((Destination::Pool(pool), work / span, start, start + span));
     }
 
     /// Counts one of the group against a host, from `start` on.
@@ -81,6 +119,7 @@ impl<'b> PriceForecast<'b> {
         let (owner, total) = &mut self.homed[id as usize];
         owner.add(group.load as f64, start, start + duration);
         *total += group.load as f64 * duration;
+        self.booked.push((Destination::Host(id), group.work() / duration, start, start + duration));
     }
 
     /// Of a few hosts, the one where one more of the group would cost least, and then the least busy.
@@ -96,8 +135,8 @@ impl<'b> PriceForecast<'b> {
     }
 
     /// The prices, when work has been arriving at the rate `arriving`.
-    pub fn prices(mut self, arriving: f64) -> Prices {
-        let problem = self.problem;
+    pub fn prices(mut self, demand: &Demand) -> Prices {
+        let (problem, arriving) = (self.problem, demand.rate());
         let hosts =
             self.homed.iter().zip(&mut self.running).zip(&problem.hosts).map(|(((homed, total), running), host)| {
                 if *total == 0.0 {
@@ -126,7 +165,53 @@ impl<'b> PriceForecast<'b> {
             problem.hosts_in(pool).iter().for_each(|&id| add_scaled(&mut needed, &shared[id as usize], 1.0));
             (pool, self.pool_prices(pool, &needed, coming * capacity(pool)))
         });
-        Prices { hosts, pools: pools.collect() }
+        let pools = pools.collect();
+        let longest_slack = demand.by_slack().map(|(slack, _)| slack).fold(0.0, f64::max);
+        let slots =
+            Slots::new(problem, self.booked.iter().map(|booked| booked.3).fold(0.0, f64::max) + longest_slack / 2.0);
+        let plans = if problem.weights.kind.is_some() || knob(0) > 0.0 {
+            self.plans(&slots, demand)
+        } else {
+            FxHashMap::default()
+        };
+        let outlooks = slots.weights.iter().map(|weights| outlook(&slots, weights)).collect();
+        Prices { hosts, pools, slots, plans, outlooks }
+    }
+
+    /// Pools overlap, so each one's work is shared among its hosts by capacity, and summed again by pool.
+    fn plans(&self, slots: &Slots, demand: &Demand) -> FxHashMap<HostSet, Vec<Price>> {
+        let (problem, mut pools) = (self.problem, FxHashMap::<HostSet, Vec<f64>>::default());
+        let mut by_host = vec![0.0; problem.hosts.len() * slots.len()];
+        let of_host = |id: HostId| id as usize * slots.len()..(id as usize + 1) * slots.len();
+        for &(destination, rate, start, end) in &self.booked {
+            let due = match destination {
+                Destination::Host(id) => &mut by_host[of_host(id)],
+                Destination::Pool(pool) => pools.entry(pool).or_insert_with(|| vec![0.0; slots.len()]),
+            };
+            slots.spread(due, rate, start, end);
+        }
+        let capacity =
+            |pool: HostSet| problem.hosts_in(pool).iter().map(|&id| problem.host(id).capacity()).sum::<f64>().max(1.0);
+        for (&pool, due) in &pools {
+            let capacity = capacity(pool);
+            problem
+                .hosts_in(pool)
+                .iter()
+                .for_each(|&id| add_scaled(&mut by_host[of_host(id)], due, problem.host(id).capacity() / capacity));
+        }
+        let whole = problem.hosts.iter().map(Host::capacity).sum::<f64>().max(1.0);
+        for (&pool, due) in &mut pools {
+            due.fill(0.0);
+            problem.hosts_in(pool).iter().for_each(|&id| add_scaled(due, &by_host[of_host(id)], 1.0));
+            *due = pool_plan::prices(
+                slots,
+                &slots.supply(problem, problem.hosts_in(pool), false),
+                due,
+                demand,
+                capacity(pool) / whole,
+            );
+        }
+        pools
     }
 
     fn pool_prices(&self, pool: HostSet, needed: &Steps, coming: f64) -> Steps {
@@ -183,7 +268,7 @@ fn price_on(host: &Host, cpu: f64, usable: f64) -> Price {
     piece.map_or(Price::INFINITY, |(.., price)| price)
 }
 
-fn add_scaled(sum: &mut Steps, more: &Steps, scale: f64) {
+fn add_scaled(sum: &mut [f64], more: &[f64], scale: f64) {
     sum.iter_mut().zip(more).for_each(|(sum, more)| *sum += more * scale);
 }
 
@@ -241,7 +326,13 @@ mod tests {
         let problem = Problem::new(&snapshot, Objective::Energy, false);
         let (mut price_forecast, pool) = (PriceForecast::new(&problem), problem.items[0].host_set);
         price_forecast.pool(pool, 1000.0 * needed * 24.0 * HOUR, 0.0, 24.0 * HOUR);
-        (1000.0 * price_forecast.prices(1000.0 * arriving).at(Destination::Pool(pool), latest)).round()
+        (1000.0
+            * price_forecast.prices(&Demand::steady(1000.0 * arriving, HOUR)).at(
+                Destination::Pool(pool),
+                &problem.hosts[0],
+                latest,
+            ))
+        .round()
     }
 
     #[test]

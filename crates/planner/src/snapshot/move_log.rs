@@ -5,11 +5,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use wattplan_model::{Millicores, Name, Node, NodeId, PodSpec, Resident, Role, Seconds, Time};
+use wattplan_model::{HOUR, Millicores, Name, Node, NodeId, PodSpec, Resident, Role, Seconds, Time};
 
 use crate::policy::MoveLimits;
 
-const HOUR: Seconds = 3600.0;
 /// No pod of a workload is moved to a node that one of them left within this long.
 const NO_RETURN: Seconds = 6.0 * HOUR;
 /// The pause after the first, the second and any later failure in a row.

@@ -8,7 +8,6 @@ use wattplan_planner::{Plan, Policy, Snapshot, Stop, Wait, Work, cycle};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
-pub const HOUR: Seconds = 3600.0;
 
 pub fn profile(watts: &[Watts]) -> Profile {
     let points = watts.iter().enumerate().map(|(at, &drawn)| (at as f64 / (watts.len() - 1) as f64, drawn));

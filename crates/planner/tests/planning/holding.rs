@@ -16,7 +16,7 @@ fn busy() -> Case {
 
 fn held_until(case: &Case) -> Time {
     match case.waits()[..] {
-        [(Wait::Held { until }, _), ..] => until,
+        [(Wait::Held { until, .. }, _), ..] => until,
         ref other => panic!("expected held work, not {other:?}"),
     }
 }

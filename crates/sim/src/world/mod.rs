@@ -1,5 +1,6 @@
 //! The simulated cluster: one snapshot, changed in place, and beside it the truth that no scheduler may see.
 
+mod forecasts;
 mod services;
 mod switching;
 
@@ -55,6 +56,7 @@ pub(crate) struct World<'a> {
     services: Services,
     /// The nodes that the scheduler has woken, and when each is up.
     waking: Vec<(NodeId, Time)>,
+    forecast_hour: Option<f64>,
 }
 
 impl<'a> World<'a> {
@@ -77,6 +79,7 @@ impl<'a> World<'a> {
             history: learns.then(|| History::new(scenario)),
             services: Services::new(scenario),
             waking: Vec::new(),
+            forecast_hour: None,
         }
     }
 
@@ -119,8 +122,10 @@ impl<'a> World<'a> {
         let now = tick.time();
         self.schedule.short_replica_seconds += self.services.pending() as f64 * (now - self.snapshot.now);
         self.snapshot.now = now;
+        self.publish_forecasts();
         self.finish_boots();
         self.scale_services();
+        self.follow_loads();
         self.booting.retain(|&id| {
             let node = Arc::make_mut(&mut self.snapshot.nodes[id]);
             node.booting_until.take_if(|until| *until <= now);
@@ -207,7 +212,14 @@ impl<'a> World<'a> {
         if start > now && node.booting_until.replace(start).is_none() {
             self.booting.push(node_id);
         }
-        let stay = Stay { node: node_id, placed: now, start, end: f64::INFINITY, load };
+        let stay = Stay {
+            node: node_id,
+            placed: now,
+            start,
+            end: f64::INFINITY,
+            load,
+            gpu_watts: node.profile.gpus.watts(&spec.requests),
+        };
         let (name, role) = match work {
             Work::Pod { pod } if let Some(service) = self.services.take_pending(&self.snapshot.pods[pod].name) => {
                 return self.start_replica(service, stay);

@@ -2,22 +2,18 @@
 
 use std::sync::Arc;
 
-use wattplan_model::{Node, PowerState, Seconds};
+use wattplan_model::{DAY, Node, PowerState};
 use wattplan_planner::{PowerDecision, Switch};
 
 use super::World;
 use crate::Sleep;
-
-const DAY: Seconds = 86_400.0;
 
 pub(super) fn set_state(node: &mut Node, state: PowerState) {
     if state.is_up() != node.power.state.is_up() {
         node.ready = state.is_up();
         node.taints.retain(|taint| taint.is_lasting());
     }
-    node.taints.retain(|taint| !taint.is_ours());
-    node.taints.extend(state.taint());
-    node.power.state = state;
+    node.set_power_state(state);
 }
 
 impl World<'_> {

@@ -84,7 +84,7 @@ impl JobState {
         }
         let Some(entry) = self.known.enter(attempt, outcome) else { return };
         let task = (attempt.stage, attempt.index);
-        self.joules += pod.joules;
+        self.used = self.used.plus_known(pod.used);
         cx.metrics.attempts.with_label_values(&[outcome.name()]).inc();
         let report = match outcome {
             Outcome::Succeeded => {

@@ -24,7 +24,7 @@ use rustc_hash::FxHashMap;
 use wattplan_api::{EnergyJob, Invalid, StageKind};
 use wattplan_cache::Key;
 use wattplan_cache::convert::{Attempt, JobRef, uid};
-use wattplan_model::{Joules, Name, PodSet, Progress, Task, Time, Workload};
+use wattplan_model::{Footprint, Name, PodSet, Progress, Task, Time, Workload};
 
 use self::attempts::{Retry, TrackedPod};
 use self::blockage::Blockage;
@@ -59,7 +59,7 @@ pub struct JobState {
     launches: Launches,
     dry_run: DryRun,
     retries: FxHashMap<TaskId, Retry>,
-    joules: Joules,
+    used: Footprint,
     /// Some task has used up its retries.
     doomed: bool,
     report: Report,
@@ -87,7 +87,7 @@ impl JobState {
             launches: Launches::default(),
             dry_run: DryRun::Due(cx.now),
             retries: FxHashMap::default(),
-            joules: status.energy.unwrap_or_default().modelled_joules as f64,
+            used: status::recorded(status.energy),
             doomed: false,
             report: Report::new(&object, status, cx.now),
             prediction: None,

@@ -23,7 +23,7 @@ pub struct Prediction {
 
 impl Prediction {
     pub(super) fn latest_start(&self) -> Option<Time> {
-        if let Some(Wait::Held { until }) = self.wait { Some(until) } else { None }
+        if let Some(Wait::Held { until, .. }) = self.wait { Some(until) } else { None }
     }
 }
 

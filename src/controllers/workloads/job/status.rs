@@ -4,11 +4,24 @@ use wattplan_api::names::condition::{
     ACCEPTED, COMPLETE, DEADLINE_AT_RISK, DEADLINE_MISSED, FAILED, PODS_REFUSED, PODS_STUCK, UNKNOWN_FIELDS,
 };
 use wattplan_api::{Energy, EnergyJobStatus, Phase, StageKind, StageStatus};
-use wattplan_model::Time;
+use wattplan_model::{Footprint, Time};
 use wattplan_planner::Wait;
 
 use super::{DryRun, JobState};
 use crate::controllers::conditions::{self, holds, stamp};
+
+fn shown(used: Footprint) -> Energy {
+    let [grams_co2, cost] = [used.grams, used.cost].map(|figure| Some((figure? * 1e6).round() / 1e6));
+    Energy { modelled_joules: used.joules.round() as i64, grams_co2, cost }
+}
+
+pub(super) fn recorded(energy: Option<Energy>) -> Footprint {
+    energy.map_or(Footprint::NONE, |it| Footprint {
+        joules: it.modelled_joules as f64,
+        grams: it.grams_co2,
+        cost: it.cost,
+    })
+}
 
 impl JobState {
     pub(super) fn status(&self, now: Time) -> EnergyJobStatus {
@@ -34,8 +47,7 @@ impl JobState {
             map,
             reduce,
             deadline: self.model.deadline.map(stamp),
-            energy: (self.joules > 0.0 || phase.is_final())
-                .then(|| Energy { modelled_joules: self.joules.round() as i64 }),
+            energy: (self.used.joules > 0.0 || phase.is_final()).then(|| shown(self.used)),
             ..report.written.clone()
         };
         status.conditions.retain(|condition| condition.type_ != ACCEPTED);
@@ -51,7 +63,13 @@ impl JobState {
 
     fn describe_end(&self, status: &mut EnergyJobStatus, now: Time) {
         status.completion_time = Some(stamp(now));
-        (status.predicted_finish, status.latest_start, status.queue_level, status.waiting_reason) = Default::default();
+        (
+            status.predicted_finish,
+            status.expected_start,
+            status.latest_start,
+            status.queue_level,
+            status.waiting_reason,
+        ) = Default::default();
         status
             .map
             .iter_mut()
@@ -81,6 +99,7 @@ impl JobState {
         let Some((prediction, _)) = &self.prediction else { return };
         status.predicted_finish = prediction.outlook.predicted_finish.map(stamp);
         status.latest_start = prediction.latest_start().map(stamp);
+        status.expected_start = prediction.latest_start().and(prediction.outlook.expected_start).map(stamp);
         status.queue_level = prediction.outlook.level.map(|level| level.name().to_owned());
         status.waiting_reason = prediction.wait.as_ref().map(Wait::to_string);
         let obstacle = self.describe_obstacles(status, now);

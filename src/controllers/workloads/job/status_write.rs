@@ -116,7 +116,9 @@ impl JobState {
         cx.replan_if(!same_outcomes(&status, &self.report.written));
         self.known.merge(&status);
         self.recorded.merge(&status);
-        self.joules = self.joules.max(status.energy.unwrap_or_default().modelled_joules as f64);
+        self.used = Some(super::status::recorded(status.energy))
+            .filter(|it| it.joules > self.used.joules.round())
+            .unwrap_or(self.used);
         (self.report.written, self.report.version) = (status, version);
     }
 

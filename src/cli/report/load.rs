@@ -1,8 +1,10 @@
 //! Each node's load through time, as a heat map.
 
+use std::sync::Arc;
+
 use maud::{Markup, html};
 use wattplan_model::{Node, Time};
-use wattplan_sim::{Scenario, Span};
+use wattplan_sim::Span;
 
 use super::axes::{SLICES, WIDTH, frame, sliced};
 
@@ -31,8 +33,8 @@ pub fn key(switches_off: bool) -> Markup {
     }
 }
 
-pub fn chart(scenario: &Scenario, metered: &[Vec<Span>], horizon: Time) -> Markup {
-    let mut nodes: Vec<_> = scenario.cluster().nodes.iter().zip(metered).collect();
+pub fn chart(nodes: &[Arc<Node>], metered: &[Vec<Span>], horizon: Time) -> Markup {
+    let mut nodes: Vec<_> = nodes.iter().zip(metered).collect();
     nodes.sort_by(|(a, _), (b, _)| work_per_joule(b).total_cmp(&work_per_joule(a)));
     let rows: Vec<_> = nodes.chunks(nodes.len().div_ceil(MOST_ROWS)).collect();
     let row_height = (300.0 / rows.len() as f64).clamp(3.0, 24.0).floor();
@@ -42,7 +44,7 @@ pub fn chart(scenario: &Scenario, metered: &[Vec<Span>], horizon: Time) -> Marku
         @for (at, row) in rows.iter().enumerate() {
             @let (name, top) = (&row[0].0.name, at as f64 * row_height);
             @if at % rows_per_label == 0 {
-                text.beside x="-8" y=(top + row_height / 2.0) { (shortened(name)) }
+                text.beside.minor x="-8" y=(top + row_height / 2.0) { (shortened(name)) }
             }
             g {
                 title { (name) @if row.len() > 1 { " and " (row.len() - 1) " more" } }

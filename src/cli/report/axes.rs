@@ -1,7 +1,7 @@
 //! What the charts share: their frame, and time along the bottom.
 
 use maud::{Markup, html};
-use wattplan_model::{Seconds, Time};
+use wattplan_model::{DAY, Seconds, Time};
 use wattplan_sim::Span;
 
 use crate::cli::output::span;
@@ -11,7 +11,7 @@ pub const WIDTH: f64 = 840.0;
 /// Time is averaged over this many equal slices.
 pub const SLICES: usize = 168;
 const LEFT: f64 = 130.0;
-const MARGIN: f64 = 24.0;
+const MARGIN: f64 = 36.0;
 
 pub fn frame(description: &str, height: f64, horizon: Time, plot: Markup) -> Markup {
     let step = time_step(horizon);
@@ -20,10 +20,10 @@ pub fn frame(description: &str, height: f64, horizon: Time, plot: Markup) -> Mar
     html! {
         div.wide { svg viewBox=(view) role="img" aria-label=(description) {
             (plot)
-            @for time in ticks {
+            @for (at, time) in ticks.enumerate() {
                 @let x = (WIDTH * time / horizon).round();
                 line.tick x1=(x) x2=(x) y1=(height) y2=(height + 5.0) {}
-                text.below x=(x) y=(height + 18.0) { (span(time)) }
+                text.below.minor[at % 2 == 1] x=(x) y=(height + 18.0) { @if step >= DAY { "day " (time / DAY) } @else { (span(time)) } }
             }
         } }
     }
@@ -31,7 +31,6 @@ pub fn frame(description: &str, height: f64, horizon: Time, plot: Markup) -> Mar
 
 /// A round step that gives at most ten ticks.
 fn time_step(horizon: Time) -> Seconds {
-    const DAY: Seconds = 86_400.0;
     let steps = [1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0, 10_800.0, 21_600.0, DAY];
     steps.into_iter().find(|step| horizon / step <= 10.0).unwrap_or_else(|| round_step(horizon / DAY / 10.0) * DAY)
 }
