@@ -18,6 +18,9 @@ fn main() {
     print!("{}", cluster.kubectl(&["apply", "-f", "examples"]));
     cluster.wait_for("deployments", "default/web", "to have its pods", |web| web["status"]["replicas"] == 6);
 
+    heading("wattplan assess");
+    print!("{}", cluster.wattplan_cli(&["assess"]));
+
     heading("wattplan plan");
     print!("{}", cluster.wattplan_cli(&["plan"]));
 

@@ -1,5 +1,6 @@
 //! A real Prometheus.
 
+use crate::programs::run;
 use std::net::SocketAddr;
 use std::process::Command;
 
@@ -26,9 +27,22 @@ impl Prometheus {
 
     /// Starts it with a whole configuration file, and waits until it answers queries.
     pub fn start(cluster: &Cluster, config: Value) -> Self {
+        Self::start_after(cluster, config, |_| ())
+    }
+
+    /// Starts it with the samples of a file in the OpenMetrics format, which must be 3 hours to 15 days old.
+    pub fn with_history(cluster: &Cluster, file: &str) -> Self {
+        let load = ["tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=168h", file];
+        Self::start_after(cluster, json!({}), |storage| {
+            drop(run(Command::new(tool("promtool")).args(load).arg(storage)))
+        })
+    }
+
+    fn start_after(cluster: &Cluster, config: Value, prepare: impl FnOnce(&str)) -> Self {
         let address = cluster.sandbox.free_address();
         let name = format!("prometheus-{}", address.port());
         let storage = cluster.sandbox.path(&name);
+        prepare(&storage);
         let mut command = Command::new(tool("prometheus"));
         command.args(["--config.file", &cluster.sandbox.write(&format!("{name}.yml"), config)]);
         command.args(["--storage.tsdb.path", &storage, "--web.listen-address", &address.to_string()]);

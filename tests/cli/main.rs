@@ -1,5 +1,6 @@
 //! The `wattplan` binary, on files. The topics share one test binary, because linking is slow.
 
+mod assess;
 mod cluster_rules;
 mod explain;
 mod files;
@@ -8,6 +9,7 @@ mod moves;
 mod objects;
 mod ordinary;
 mod plan;
+mod signals;
 mod simulate;
 
 use std::io::Write;

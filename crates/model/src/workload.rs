@@ -107,6 +107,8 @@ pub struct PodSet {
     pub size: u32,
     /// The tasks that may be given a node.
     pub waiting: Vec<Task>,
+    /// How many more like the last wait behind them. A driver may leave out those that the parallelism cannot reach yet.
+    pub unlisted: usize,
     /// How many other tasks are unfinished: those with a node, and those backing off before a retry.
     pub active: u32,
     /// When the last of the running tasks is expected to end.
@@ -129,6 +131,7 @@ impl PodSet {
             is_released_whole: false,
             size,
             waiting,
+            unlisted: 0,
             active: 0,
             active_until: None,
         }
@@ -138,6 +141,10 @@ impl PodSet {
     pub fn after(mut self, earlier: usize) -> Self {
         self.after.push(earlier);
         self
+    }
+
+    pub fn waiting_count(&self) -> usize {
+        self.waiting.len() + self.unlisted
     }
 
     /// How many of its waiting tasks must start now, if any does.

@@ -38,7 +38,7 @@ pub(crate) fn outlooks(
     {
         let (group, duration) = (&problem.groups[index], &schedule.durations[index]);
         let Some((workload, _)) = group.set else { continue };
-        let left = group.items.len() - placer.started[index];
+        let left = group.size() - placer.started[index];
         let is_held = schedule.windows[group.ranges.clone()].iter().any(|window| window.is_held());
         let is_stuck = duration.is_stuck || left > 0 && group.limit > 0 && !is_held && !room_will_change;
         if !is_stuck {

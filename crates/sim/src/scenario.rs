@@ -7,6 +7,11 @@ use wattplan_planner::Snapshot;
 
 use crate::Stay;
 
+/// A plan visits every node, so on a large cluster events that are close together share one.
+const UNPACED_NODES: usize = 100;
+const PACE_PER_NODE: Seconds = 0.004;
+const SLOWEST_PACE: Seconds = 10.0;
+
 /// A scenario's times count from the start of its first workload's day.
 pub fn midnight_before(time: Time) -> Time {
     time - time.rem_euclid(DAY)
@@ -131,7 +136,8 @@ impl Scenario {
             }
         }
         submissions.sort_by(|a, b| a.workload.created.total_cmp(&b.workload.created));
-        Ok(Self { cluster, submissions, services, until, pace: 0.0, forecasts: Vec::new() })
+        let pace = (cluster.nodes.len().saturating_sub(UNPACED_NODES) as f64 * PACE_PER_NODE).min(SLOWEST_PACE);
+        Ok(Self { cluster, submissions, services, until, pace, forecasts: Vec::new() })
     }
 
     pub fn cluster(&self) -> &Snapshot {

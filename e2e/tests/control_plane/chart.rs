@@ -83,10 +83,18 @@ fn every_option_passes_the_restricted_level_and_rights_are_narrow() {
         "namespaces": ["team"],
         "shadow": true,
         "finalizer": false,
-        "prometheus": {"url": url, "powerSource": "kepler", "tokenSecret": {"name": "token"}, "caConfigMap": {"name": "authority"}},
+        "prometheus": {"url": url, "powerSource": "kepler", "headers": {"X-Scope-OrgID": "team"}, "labels": {"cluster": "a"}, "tokenSecret": {"name": "token"}, "caConfigMap": {"name": "authority"}},
         "networkPolicy": {"enabled": true, "metricsFrom": [{"podSelector": {}}]},
         "tolerations": [{"operator": "Exists"}],
         "podLabels": {"team": "007"},
+        "commonLabels": {"owner": "platform"},
+        "global": {"imageRegistry": "mirror.example"},
+        "serviceAccount": {"annotations": {"role": "reader"}},
+        "extraVolumes": [{"name": "scratch", "emptyDir": {}}],
+        "extraVolumeMounts": [{"name": "scratch", "mountPath": "/scratch"}],
+        "topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}],
+        "energy": {"price": 0.2, "carbon": 350, "pue": 1.4},
+        "signals": {"secrets": ["feed"]},
         "podAnnotations": {"note": "true"},
         "extraEnv": [{"name": "TZ", "value": "UTC"}],
         "scheduler": {"config": {"clientConnection": {"qps": 7}}},
@@ -97,6 +105,17 @@ fn every_option_passes_the_restricted_level_and_rights_are_narrow() {
     assert!(
         pod["spec"]["containers"][0]["args"].as_array().unwrap().contains(&json!(format!("--prometheus-url={url}")))
     );
+    assert_eq!(pod["metadata"]["labels"]["owner"], "platform");
+    assert!(
+        pod["spec"]["containers"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|it| it["image"].as_str().unwrap().starts_with("mirror.example/")),
+        "{pod:#}"
+    );
+    assert_eq!(cluster.get("serviceaccounts", "wattplan/wattplan")["metadata"]["annotations"]["role"], "reader");
+    assert!(may(&cluster, WATTPLAN, "get secrets/feed -n wattplan"));
     // The binary knows every flag that the chart gives it, or it would refuse before it came to `--help`.
     let args = pod["spec"]["containers"][0]["args"].as_array().unwrap().iter().filter_map(Value::as_str);
     cluster.wattplan_cli(&args.chain(["--help"]).collect::<Vec<_>>());
@@ -129,6 +148,17 @@ fn every_option_passes_the_restricted_level_and_rights_are_narrow() {
 }
 
 #[test]
+fn node_profiles_come_with_the_first_install_and_follow_upgrades() {
+    let cluster = cluster();
+    for speed in [2, 3] {
+        install(&cluster, CHART, json!({"nodeProfiles": {"all": {"nodeSelector": {}, "speed": speed}}}));
+        assert_eq!(cluster.get("nodeprofiles", "all")["spec"]["speed"], speed);
+    }
+    install(&cluster, CHART, json!({}));
+    assert!(cluster.list("nodeprofiles", "").is_empty());
+}
+
+#[test]
 fn the_manifests_install_with_kustomize() {
     let cluster = Cluster::bare();
     cluster.kubectl(&["apply", "-k", "manifests"]);
@@ -153,6 +183,10 @@ fn a_bad_value_is_refused_by_name() {
         ("prometheus.tokenSecret.name=t", "need prometheus.url"),
         ("prometheus.url=http://me@p,prometheus.tokenSecret.name=t", "either"),
         ("namespaces={A B}", "namespaces"),
+        ("energy.pue=0", "pue"),
+        ("objective=green", "objective"),
+        ("prometheus.powerQuery=watts", "need prometheus.url"),
+        ("prometheus.url=http://p,prometheus.powerSource=ipmi,prometheus.powerQuery=watts", "either"),
     ] {
         assert!(render(&["--set", value]).unwrap_err().contains(name), "{value}");
     }

@@ -213,3 +213,25 @@ fn the_largest_jobs_and_their_worst_status_are_stored() {
         cluster.try_kubectl(&patch, status).unwrap();
     }
 }
+
+#[test]
+fn a_signal_has_one_source_that_suits_its_type() {
+    let cluster = Cluster::start();
+    let spec = json!({"type": "Carbon", "provider": {"name": "GreatBritain"}});
+    let signal = json!({"apiVersion": "wattplan.dev/v1alpha1", "kind": "EnergySignal", "metadata": {"name": "grid"}, "spec": spec});
+    assert_eq!(verdicts(&cluster, &signal), [Ok(()), Ok(())]);
+    let cases = vec![
+        ("spec.type", json!("Water"), "type"),
+        ("spec.type", json!("Price"), "currency"),
+        ("spec", json!({"type": "Carbon", "weekly": {"value": -1}}), "negative"),
+        ("spec.weekly", json!({"value": 1}), "one of"),
+        ("spec.provider.name", json!("ElectricityMaps"), "zone"),
+        ("spec", json!({"type": "Carbon"}), "one of"),
+        (
+            "spec",
+            json!({"type": "Carbon", "weekly": {"value": 1, "periods": [{"from": "7", "to": "09:00", "value": 2}]}}),
+            "from",
+        ),
+    ];
+    assert_refused(&cluster, &signal, cases);
+}

@@ -66,6 +66,10 @@ impl Query {
 
 /// Leaves one task running on `frugal`, after a job that meets its deadline, and one whose pods are refused.
 fn run_work(cluster: &Cluster) {
+    for (name, kind, value) in [("grid", "Carbon", 500.0), ("tariff", "Price", 0.25)] {
+        let spec = json!({"type": kind, "currency": (kind == "Price").then_some("EUR"), "weekly": {"value": value}});
+        cluster.apply(json!({"apiVersion": "wattplan.dev/v1alpha1", "kind": "EnergySignal", "metadata": {"name": name}, "spec": spec}));
+    }
     cluster.apply(job("default/quick", json!({"deadline": "1h", "map": stage(4, "1", Some(1.0))})));
     finish(cluster, "default/quick");
     cluster.apply(job("default/long", json!({"map": stage(1, "4", None)})));
@@ -112,8 +116,18 @@ fn every_panel_has_data_from_a_leader_and_a_standby() {
         ("Load of $node", &[0.5, 1.0, 0.9]),
         ("Blocked jobs", &[1.0]),
         ("Deadlines missed", &[0.0]),
+        ("Carbon signals", &[500.0]),
     ] {
         eventually(panel, || shown(panel), |values| values == expected);
+    }
+
+    // Both nodes idle at 160 W, and the task adds the rest.
+    for (team, grams) in [("(idle)", 80.0), ("default", 10.0)] {
+        assert_eq!(
+            leader.metric("wattplan_team_hourly_carbon_grams", &[&format!("team=\"{team}\"")]).round(),
+            grams,
+            "{team}"
+        );
     }
 
     // The alerts' own tests make up their series, and so would not notice a metric that is renamed.

@@ -1,5 +1,6 @@
 //! wattplan against a real control plane. The topics share one binary, because linking is slow.
 
+mod assess;
 mod bad_nodes;
 mod chart;
 mod commands;
@@ -19,6 +20,7 @@ mod metrics_api;
 mod overload;
 mod power;
 mod samples;
+mod signals;
 mod simulated;
 mod soak;
 mod soak_power;

@@ -66,6 +66,7 @@ impl<'a> Gather<'a, '_> {
                 set: Some((index, at)),
                 limit,
                 least: set.least_to_start(),
+                unlisted: set.unlisted,
                 is_released_whole: set.is_released_whole,
                 later,
                 ..group

@@ -34,6 +34,8 @@ pub(crate) struct Group<'a> {
     pub limit: usize,
     /// How many must start together.
     pub least: usize,
+    /// How many more like its last item wait, beyond its `limit`.
+    pub unlisted: usize,
     /// It cannot be held in part.
     pub is_released_whole: bool,
     pub class: usize,
@@ -65,6 +67,7 @@ impl<'a> Group<'a> {
             class: 0,
             later: Vec::new(),
             least: 1,
+            unlisted: 0,
             is_released_whole: false,
             extras: Vec::new(),
             items: 0..0,
@@ -79,6 +82,10 @@ impl<'a> Group<'a> {
             None if self.estimate.is_some() => self.expected * host.slowness,
             None => self.expected,
         }
+    }
+
+    pub fn size(&self) -> usize {
+        self.items.len() + self.unlisted
     }
 
     /// One item's work, in millicore-seconds at speed 1.

@@ -50,10 +50,10 @@ impl Later {
         for &(at, class) in &group.later {
             let set = &workload.pod_sets[at];
             let fit = fits.get(problem, problem.classes[class].host_set, &set.spec.requests);
-            let rounds = fit.waves(set.waiting.len(), workload.parallelism) * fit.slowness;
+            let rounds = fit.waves(set.waiting_count(), workload.parallelism) * fit.slowness;
             later.likely += rounds * set.estimate.expected();
             later.safe += rounds * set.estimate.safe() + guard(problem, group, &fit);
-            later.work += set.waiting.len() as f64 * set.load as f64 * set.estimate.expected();
+            later.work += set.waiting_count() as f64 * set.load as f64 * set.estimate.expected();
             later.is_stuck |= fit.slots == 0;
             later.is_unknown |= fit.slots == 0 || !is_predictable(set, short_quotas);
         }
@@ -86,7 +86,7 @@ impl LatestStarts<'_> {
             return duration;
         }
         let workload = job_of(self.snapshot, group);
-        let tasks = group.items.len() + workload.map_or(0, |(workload, set)| workload.pod_sets[set].active as usize);
+        let tasks = group.size() + workload.map_or(0, |(workload, set)| workload.pod_sets[set].active as usize);
         let everywhere = problem.classes[group.class].host_set;
         let overall = self.fits.get(problem, everywhere, &group.spec.requests);
         let least_waves = overall.waves(tasks, workload.and_then(|(workload, _)| workload.parallelism));
@@ -118,7 +118,7 @@ impl LatestStarts<'_> {
         if !home.is_small() {
             price_forecast.pool(
                 home,
-                count as f64 * group.work(),
+                (count + group.unlisted) as f64 * group.work(),
                 pace.start(),
                 pace.waves * group.expected * pace.slowness,
             );

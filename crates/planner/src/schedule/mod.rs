@@ -147,7 +147,7 @@ impl Schedule {
                 let best = || problem.host(first).best_price;
                 if window.is_held() {
                     backlog.add(
-                        items.len() as f64 * group.work(),
+                        (items.len() + group.unlisted) as f64 * group.work(),
                         if let Destination::Host(_) = destination { best() } else { window.price },
                     );
                 }
@@ -192,6 +192,6 @@ pub fn energy_bound(snapshot: &Snapshot) -> Option<Joules> {
     let slots = slots::Slots::new(&problem, groups.iter().map(|group| group.due).reduce(f64::max)?);
     let supply = slots.supply(&problem, &Vec::from_iter(0..problem.hosts.len() as u32), true);
     let mut relaxation = relaxation::Relaxation::new(&supply);
-    groups.iter().for_each(|group| relaxation.add(0, slots.at(group.due), group.items.len() as f64 * group.work()));
+    groups.iter().for_each(|group| relaxation.add(0, slots.at(group.due), group.size() as f64 * group.work()));
     relaxation.cost().filter(|_| problem.hosts.iter().all(Host::has_known_curve))
 }

@@ -51,7 +51,7 @@ fn value(case: &Case, nodes: &[NodeId]) -> f64 {
 fn every_search_finds_the_optimum() {
     let mut random = Random::seed_from_u64(7);
     let mut beyond_greedy = 0;
-    for &objective in Objective::ALL.iter().cycle().take(36) {
+    for objective in [Objective::Energy, Objective::OptimalPoint, Objective::Makespan].into_iter().cycle().take(36) {
         let mut case = instance(objective, &mut random);
         let all =
             (0..NODES.pow(ITEMS as u32)).map(|code| (0..ITEMS as u32).map(|at| code / NODES.pow(at) % NODES).collect());

@@ -1,5 +1,6 @@
 //! The simulated cluster: one snapshot, changed in place, and beside it the truth that no scheduler may see.
 
+mod backlogs;
 mod forecasts;
 mod services;
 mod switching;
@@ -54,6 +55,7 @@ pub(crate) struct World<'a> {
     /// Kept only for a scheduler that reads it.
     history: Option<History<'a>>,
     services: Services,
+    backlogs: backlogs::Backlogs,
     /// The nodes that the scheduler has woken, and when each is up.
     waking: Vec<(NodeId, Time)>,
     forecast_hour: Option<f64>,
@@ -78,6 +80,7 @@ impl<'a> World<'a> {
             booting: Vec::new(),
             history: learns.then(|| History::new(scenario)),
             services: Services::new(scenario),
+            backlogs: Default::default(),
             waking: Vec::new(),
             forecast_hour: None,
         }
@@ -142,7 +145,7 @@ impl<'a> World<'a> {
         while let Some(next) = self.scenario.submissions().get(self.arrived)
             && Tick::reaching(next.workload.created) <= tick
         {
-            self.snapshot.workloads.push(next.workload.clone());
+            self.snapshot.workloads.push(self.backlogs.shorten(self.arrived, next.workload.clone()));
             self.live.push(self.arrived);
             self.arrived += 1;
         }
@@ -202,6 +205,11 @@ impl<'a> World<'a> {
                 None => remove_all(&mut self.snapshot.pods, indexes),
             }
         }
+        self.snapshot
+            .workloads
+            .iter_mut()
+            .zip(&self.live)
+            .for_each(|(workload, &id)| self.backlogs.refill(id, workload));
         self.snapshot.memory = plan.memory;
     }
 
