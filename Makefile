@@ -4,7 +4,7 @@ export KUBERNETES_VERSION ?= 1.34.3
 SCRIPTS = $(shell grep -rlE '^.!/(usr/)?bin/(env )?(ba)?sh' .ci e2e/nodes scripts)
 TARGET = $(shell scripts/target-dir)/debug
 
-.PHONY: help bench bench-forecast bench-papers build catalogue install demo test lint generate soak fuzz e2e-nodes e2e-kind test-install
+.PHONY: help bench bench-energy bench-forecast bench-papers build catalogue install demo test lint generate soak fuzz e2e-nodes e2e-kind test-install
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -59,6 +59,9 @@ test-install: ## Install with cargo from a git URL and from the packaged crates,
 bench: ## Measure speed and size beside stock Kubernetes: [ONLY="tasks pods ..."] [PAIRS=5]; see docs/performance.md
 	cargo build --locked --workspace --release --bin wattplan --bench scale
 	cargo bench --locked --workspace --bench scale -- $(ONLY)
+
+bench-energy: ## Measure the headline savings, and rewrite their tables: [SEED=1001] [TRACE=jobs.swf] [CARBON=hours.txt]
+	cargo run --locked --package wattplan-bench-energy
 
 bench-papers: ## Rerun the papers' experiments: DAS2=trace.swf BRAUN=folder [ONLY=name]; see docs/papers.md
 	cargo run --locked --release --package wattplan-papers -- $(ONLY)

@@ -125,19 +125,22 @@ impl Live {
             Some(namespace) => format!("{group}/namespaces/{namespace}/{resource}"),
             None => format!("{group}/{resource}"),
         };
-        let mut selection = selection.limit(PAGE_SIZE);
-        loop {
-            let request = Request::new(&path).list(&selection)?;
-            let page = self.runtime.block_on(self.client.request_text(request));
-            let page = page.with_context(|| format!("cannot list {path}"))?;
+        let ask = |continue_token: Option<String>| {
+            let (client, selection) = (self.client.clone(), ListParams { continue_token, ..selection.clone() });
+            let request = Request::new(&path).list(&selection.limit(PAGE_SIZE))?;
+            anyhow::Ok(self.runtime.spawn(async move { client.request_text(request).await }))
+        };
+        let mut next = Some(ask(None)?);
+        while let Some(answer) = next {
+            let page = self.runtime.block_on(answer)?.with_context(|| format!("cannot list {path}"))?;
+            // The server makes the next page while this one is decoded.
+            let token = serde_json::from_str::<Page>(&page)?.metadata.continue_.filter(|token| !token.is_empty());
+            next = token.map(|token| ask(Some(token))).transpose()?;
             for fault in objects.add_served("the cluster", &page)? {
                 tell("warning", format_args!("left out of {fault}"));
             }
-            match serde_json::from_str::<Page>(&page)?.metadata.continue_ {
-                Some(token) if !token.is_empty() => selection.continue_token = Some(token),
-                _ => return Ok(()),
-            }
         }
+        Ok(())
     }
 }
 

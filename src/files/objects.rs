@@ -178,7 +178,7 @@ impl Loader<'_> {
             let ours =
                 item.kind == "EnergyJob" || item.api_version.contains("wattplan") || known && group(item).is_empty();
             if ours && !known {
-                self.refuse(item, Invalid::new("kind", "must be EnergyJob or NodeProfile, or EnergySignal"));
+                self.refuse(item, Invalid::new("kind", "must be EnergyJob, NodeProfile or EnergySignal"));
             } else if group(item) == "metrics.k8s.io" && !matches!(&*item.kind, "NodeMetrics" | "PodMetrics") {
                 self.refuse(item, Invalid::new("kind", "must be NodeMetrics or PodMetrics"));
             } else if item.kind == "Pod" && item.api_version != "v1" {

@@ -103,7 +103,7 @@ fn a_mistake_gets_its_file_object_field_and_cause() {
             "schedulerName: [x]",
             "Pod web: spec.schedulerName: invalid type: sequence, expected a string\n",
         ),
-        ("kind: EnergyJob", "kind: Energyjob", "Energyjob sum: kind: must be EnergyJob or NodeProfile"),
+        ("kind: EnergyJob", "kind: Energyjob", "Energyjob sum: kind: must be EnergyJob, NodeProfile or EnergySignal"),
         ("v1alpha1", "v1", "NodeProfile frugal: apiVersion: must be wattplan.dev/v1alpha1"),
         ("kind: Pod", "kind: pod", "pod web: kind: apiVersion v1 has no kind"),
         ("v1\nkind: Pod", "batch/v1\nkind: Cronjob", "Cronjob web: kind: apiVersion batch/v1 has no kind"),

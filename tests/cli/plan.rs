@@ -36,7 +36,11 @@ fn work_goes_to_the_frugal_node_and_the_saving_is_shown() {
     assert_eq!(serde_saphyr::from_str::<Value>(&printed(&["-o", "yaml"], work())).unwrap(), plan);
     let table = printed(&[], work());
     let rows: Vec<_> = table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-    for row in ["frugal frugal stated 4 50% 90 2 25% 70", "hungry hungry stated 0 0% 100 2 25% 180", "default/sum/map 3 frugal (3)"] {
+    for row in [
+        "frugal frugal stated 4 50% 90 2 25% 70",
+        "hungry hungry stated 0 0% 100 2 25% 180",
+        "default/sum/map 3 frugal (3)",
+    ] {
         assert!(rows.contains(&row.into()), "no {row} in {table}");
     }
     assert!(table.contains("190 W, 24.0% less than the 250 W"), "{table}");

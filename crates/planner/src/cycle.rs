@@ -105,7 +105,12 @@ impl<'a> Cycle<'a> {
         tuning: &Tuning,
     ) -> (GreedyPlacer<'b>, SearchReport) {
         let mut placer = self.place_due(problem, schedule, queued);
-        let kept = placer.kept_hosts();
+        let (kept, mut stop) = (placer.kept_hosts(), stop);
+        if let Some(each) = stop.evaluations_per_task.filter(|_| self.policy.objective == Objective::Makespan) {
+            // The tasks that wait their turn are searched again in every cycle, so they add nothing to its budget.
+            let share = each.saturating_mul((placer.in_turn(queued).order.len() + problem.hosts.len()) as u64);
+            stop.evaluations = Some(stop.evaluations.map_or(share, |most| most.min(share)));
+        }
         let search = search::improve(&mut placer.state, kept, improvers(self.policy.solver), tuning, self.seed, stop);
         placer.start_leftovers(queued, schedule);
         placer.start_cheap(schedule);

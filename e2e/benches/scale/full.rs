@@ -2,19 +2,20 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, TcpListener};
+use std::sync::LazyLock;
 use std::thread;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use wattplan_e2e::{Cluster, Wattplan, setting, wattplan_binary};
+use wattplan_e2e::{Cluster, Wattplan, setting, tool, wattplan_binary};
 
 use crate::cost::{Cost, cpu_seconds, peak_mebibytes};
 use crate::objects::{Maker, node_name};
 use crate::rig::{fleet, settle};
 use crate::{objects, quantile};
 
-const NODES: usize = 5000;
+static NODES: LazyLock<usize> = LazyLock::new(|| setting("NODES", 5000) as usize);
 const REPLICAS: usize = 30;
 /// Long enough for two rounds of samples.
 const IDLE: Duration = Duration::from_secs(60);
@@ -44,27 +45,29 @@ fn replica(app: usize, replica: usize) -> Value {
 
 pub fn cluster() {
     let (pods, mut maker) = (setting("PODS", 150_000) as usize, Maker::new(0));
-    let cluster = fleet(NODES, &mut maker);
+    let cluster = fleet(*NODES, &mut maker);
     let resident = |index: usize| {
         let mut pod = replica(index / REPLICAS, index % REPLICAS);
-        pod["spec"]["nodeName"] = json!(node_name(index * 7 % NODES));
+        pod["spec"]["nodeName"] = json!(node_name(index * 7 % *NODES));
         pod
     };
     cluster.create_all("pods", (0..pods).map(resident));
     let prometheus = serve_samples((0..pods).map(|index| resident(index)["metadata"]["name"].take()));
     settle(cluster.api_server());
 
-    println!("| {NODES} nodes and {pods} pods | |\n|---|--:|");
+    println!("| {} nodes and {pods} pods | |\n|---|--:|", *NODES);
     let began = Instant::now();
     let wattplan = cluster.wattplan(&["--time-limit=20s", "--prometheus-url", &prometheus]);
+    println!("| from start until it and its kube-scheduler are ready | {:.1} s |", began.elapsed().as_secs_f64());
+    settle(&wattplan.scheduler);
+    println!("| kube-scheduler's memory, at its peak | {:.0} MiB |", peak_mebibytes(wattplan.scheduler.id()).unwrap());
     // It would take the cores from wattplan, and the calls below stand in for it.
     wattplan.scheduler.kill();
-    println!("| from start until ready | {:.1} s |", began.elapsed().as_secs_f64());
     sleep(Duration::from_secs(10));
-    assert_eq!(wattplan.metric("wattplan_usage_nodes", &["prometheus"]), NODES as f64);
+    assert_eq!(wattplan.metric("wattplan_usage_nodes", &["prometheus"]), *NODES as f64);
     idle(&cluster, &wattplan);
     for (name, app) in [("a replica", 2), ("a replica with soft anti-affinity", 1)] {
-        println!("| filter, {NODES} names, {name} | {} |", filter_latency(&wattplan, app));
+        println!("| filter, {name} | {} |", filter_latency(&wattplan, app));
     }
     let plans = || wattplan.metric("wattplan_plans_total", &[]);
     let before = plans();
@@ -75,6 +78,8 @@ pub fn cluster() {
     println!("| memory, at its peak | {:.0} MiB |", peak_mebibytes(wattplan.id()).unwrap());
     wattplan.kill();
     settle(cluster.api_server());
+    let listing = ["get", "nodes,pods", "--all-namespaces", "--output=name"];
+    println!("| `kubectl get nodes,pods -o name` | {} |", Cost::of(cluster.command(tool("kubectl")).args(listing)));
     for args in [&["plan"][..], &["explain", "pod/app-0-7d9c6b5f4-0"]] {
         println!("| `{}` | {} |", args[0], Cost::of(cluster.command(wattplan_binary()).args(args)));
     }
@@ -93,7 +98,7 @@ fn idle(cluster: &Cluster, wattplan: &Wattplan) {
 
 /// Asks about pods that no plan has seen, which is the most work that the extender can have.
 fn filter_latency(wattplan: &Wattplan, app: usize) -> String {
-    let mut args = json!({"NodeNames": Value::from_iter((0..NODES).map(node_name))});
+    let mut args = json!({"NodeNames": Value::from_iter((0..*NODES).map(node_name))});
     let call = |index: usize| {
         args["Pod"] = replica(app, REPLICAS + index);
         args["Pod"]["metadata"]["uid"] = json!(format!("{app}-{index}"));
@@ -113,7 +118,7 @@ fn serve_samples(pods: impl Iterator<Item = Value>) -> String {
         json!({"status": "success", "data": {"resultType": "vector", "result": result}}).to_string()
     }
     let of_pods = answer(pods.map(|name| json!({"namespace": "default", "pod": name})), 0.1);
-    let of_nodes = |value| answer((0..NODES).map(|index| json!({"node": node_name(index)})), value);
+    let of_nodes = |value| answer((0..*NODES).map(|index| json!({"node": node_name(index)})), value);
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     thread::spawn(move || {

@@ -77,7 +77,7 @@ impl GreedyPlacer<'_> {
         held.sort_by(|&a, &b| {
             priority(b).cmp(&priority(a)).then(schedule.windows[a].latest.total_cmp(&schedule.windows[b].latest))
         });
-        let bid = |place: usize| raised(schedule.windows[held[place]].price, crate::schedule::pool_plan::knob(3));
+        let bid = |place: usize| raised(schedule.windows[held[place]].price, PRICE_TOLERANCE);
         let home = |place: usize| problem.items[problem.ranges[held[place]].start].home();
         // Places in `held`: of the runs that have many hosts, and by host of those that have few.
         let (local, mut roaming): (Vec<usize>, Vec<usize>) = (0..held.len()).partition(|&place| home(place).is_small());

@@ -6,9 +6,10 @@ use crate::queue::QueuedWork;
 
 impl<'a> GreedyPlacer<'a> {
     /// From a greedy placement whose tasks are queued on their hosts, the greedy placement of those whose turn has come.
-    pub fn in_turn(self, queued: &QueuedWork) -> Self {
+    pub fn in_turn(&self, queued: &QueuedWork) -> Self {
         let problem = self.state.problem;
-        let mut placer = GreedyPlacer { withdrawn: self.withdrawn, ..GreedyPlacer::new(PlacementState::new(problem)) };
+        let mut placer =
+            GreedyPlacer { withdrawn: self.withdrawn.clone(), ..GreedyPlacer::new(PlacementState::new(problem)) };
         for &item in &self.order {
             let host = self.state.host_of(item);
             if placer.offer(item, host).is_some() {

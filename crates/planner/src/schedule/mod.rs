@@ -4,7 +4,7 @@ mod fit;
 mod horizon;
 mod latest;
 mod limits;
-pub(crate) mod pool_plan;
+mod pool_plan;
 mod price_forecast;
 mod relaxation;
 mod slots;

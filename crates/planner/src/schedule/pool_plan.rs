@@ -9,12 +9,11 @@ use crate::problem::Price;
 
 /// Work is held only while this share of the free capacity would do, since room is never used to the last core.
 pub(super) const SAFE_SHARE: f64 = 0.9;
-pub(crate) fn knob(at: usize) -> f64 {
-    static K: std::sync::LazyLock<Vec<f64>> = std::sync::LazyLock::new(|| {
-        std::env::var("K").unwrap_or("0,0.5,12,1.03,1".into()).split(',').map(|it| it.parse().unwrap()).collect()
-    });
-    K[at]
-}
+/// Only this share of the work that is expected is counted on. Staying ahead of work that never comes costs more than
+/// catching up with a surprise.
+const TRUST: f64 = 0.5;
+/// The past says less and less, and a third as much of what comes this much later.
+const TRUST_SPAN: Seconds = 12.0 * HOUR;
 
 /// By slot, what work that must start by then is expected to cost. It is infinite where waiting is unsafe.
 /// `due` is the work that would be done in each slot if all waited until its latest start, and `share` is the pool's
@@ -22,7 +21,7 @@ pub(crate) fn knob(at: usize) -> f64 {
 pub(super) fn prices(slots: &Slots, supply: &[Supply], due: &[f64], demand: &Demand, share: f64) -> Vec<Price> {
     let mut relaxation = Relaxation::new(supply);
     due.iter().enumerate().for_each(|(slot, &work)| relaxation.add(0, slot, work));
-    let trust = |time: Seconds| knob(1) * (-time / (knob(2) * HOUR)).exp();
+    let trust = |time: Seconds| TRUST * (-time / TRUST_SPAN).exp();
     for (slack, rate) in demand.by_slack() {
         for slot in 0..slots.len() {
             let arrival = slots.start(slot) + slots.length(slot) / 2.0;

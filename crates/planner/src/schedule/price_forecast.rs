@@ -6,21 +6,12 @@ use wattplan_forecast::Demand;
 use wattplan_model::Seconds;
 
 use super::horizon::{HORIZONS, STEPS, Steps, Stretch, WorkProfile, step_after};
-use super::pool_plan::{self, SAFE_SHARE, knob};
+use super::pool_plan::{self, SAFE_SHARE};
 use super::slots::Slots;
 use crate::problem::{Group, Host, HostId, HostSet, Price, Problem};
 
 /// Work with few hosts counts on a host only up to this share of it. The rest is for work yet to come.
 const HOMED_SHARE: f64 = 0.7;
-/// Work yet to come is counted on most at this horizon. Before it little of that work is due, and beyond it
-/// the past says less and less.
-const FORECAST_PEAK: Seconds = 3600.0;
-/// Staying ahead of it may use the cheapest part of a pool, up to this share. The rest costs several times as much.
-const FORECAST_SHARE: f64 = 0.75;
-
-/// A quiet cluster can absorb a surprise, and saves most by waiting. A busy one must stay ahead of its work. So work
-/// yet to come counts by this power of how busy the cluster is: an eighth at half load, and in full at full load.
-const BUSYNESS_POWER: i32 = 3;
 /// An hour that is better by less than this is not worth waiting for.
 const SIGNAL_TOLERANCE: f64 = 1.03;
 /// In millicores. A rate below this is what rounding leaves of work that has ended.
@@ -39,18 +30,17 @@ pub(super) struct PriceForecast<'b> {
     running: Vec<Steps>,
     /// By host, the waiting work that has few other places to go, in millicores, and its total.
     homed: Vec<(WorkProfile, f64)>,
-    /// Other waiting work by the pool that it may use, in millicores at speed 1.
-    pooled: FxHashMap<HostSet, WorkProfile>,
-    /// Both again, as the hosts, the rate at speed 1, the start and the end.
+    /// All waiting work, as its hosts, its rate in millicores at speed 1, its start and its end.
     booked: Vec<(Destination, f64, Seconds, Seconds)>,
 }
 
 /// The price, at each step, of work that must start by then. It is infinite where waiting is unsafe.
 pub(super) struct Prices {
     hosts: Vec<Steps>,
-    pools: FxHashMap<HostSet, Steps>,
+
     slots: Slots,
-    plans: FxHashMap<HostSet, Vec<Price>>,
+    /// By slot.
+    pools: FxHashMap<HostSet, Vec<Price>>,
     /// By signal and slot, the weight that work can expect if it must start by then, and when that first comes.
     outlooks: Vec<Vec<(f64, Seconds)>>,
 }
@@ -63,9 +53,7 @@ impl Prices {
             Destination::Host(id) => {
                 self.hosts[id as usize][step_after(latest)] * self.outlooks[host.signal][slot].0 / host.weight
             }
-            Destination::Pool(pool) => {
-                self.plans.get(&pool).map_or(self.pools[&pool][step_after(latest)], |plan| plan[slot])
-            }
+            Destination::Pool(pool) => self.pools[&pool][slot],
         }
     }
 
@@ -103,13 +91,13 @@ impl<'b> PriceForecast<'b> {
             tasks.averages().map(|average| average + lasting.max(0) as f64)
         });
         let homed = vec![Default::default(); problem.hosts.len()];
-        Self { problem, running: running.collect(), homed, pooled: FxHashMap::default(), booked: Vec::new() }
+        Self { problem, running: running.collect(), homed, booked: Vec::new() }
     }
 
     /// Counts `work` that is done in a pool over `span` from `start`.
     pub fn pool(&mut self, pool: HostSet, work: f64, start: Seconds, span: Seconds) {
         let span = span.clamp(1.0, HORIZONS[STEPS - 1]);
-        self.pooled.entry(pool).or_default().add(work / span, start, start + span);
+
         self.booked.push((Destination::Pool(pool), work / span, start, start + span));
     }
 
@@ -134,9 +122,9 @@ impl<'b> PriceForecast<'b> {
         offers.reduce(|best, other| if other.0 < best.0 { other } else { best }).map(|(_, id)| id)
     }
 
-    /// The prices, when work has been arriving at the rate `arriving`.
+    /// The prices, beside the work that is expected to come.
     pub fn prices(mut self, demand: &Demand) -> Prices {
-        let (problem, arriving) = (self.problem, demand.rate());
+        let problem = self.problem;
         let hosts =
             self.homed.iter().zip(&mut self.running).zip(&problem.hosts).map(|(((homed, total), running), host)| {
                 if *total == 0.0 {
@@ -148,34 +136,12 @@ impl<'b> PriceForecast<'b> {
             });
         let hosts = hosts.collect();
 
-        // Pools overlap, so each one's work is shared among its hosts by capacity, and summed again by pool.
-        let capacity =
-            |pool: HostSet| problem.hosts_in(pool).iter().map(|&id| problem.host(id).capacity()).sum::<f64>();
-        let mut shared = vec![[0.0; STEPS]; problem.hosts.len()];
-        for (&pool, owner) in &self.pooled {
-            let (averages, capacity) = (owner.averages(), capacity(pool).max(1.0));
-            for &id in problem.hosts_in(pool) {
-                add_scaled(&mut shared[id as usize], &averages, problem.host(id).capacity() / capacity);
-            }
-        }
-
-        let coming = share_kept_ahead(arriving / problem.hosts.iter().map(Host::capacity).sum::<f64>().max(1.0));
-        let pools = self.pooled.keys().map(|&pool| {
-            let mut needed = [0.0; STEPS];
-            problem.hosts_in(pool).iter().for_each(|&id| add_scaled(&mut needed, &shared[id as usize], 1.0));
-            (pool, self.pool_prices(pool, &needed, coming * capacity(pool)))
-        });
-        let pools = pools.collect();
         let longest_slack = demand.by_slack().map(|(slack, _)| slack).fold(0.0, f64::max);
         let slots =
             Slots::new(problem, self.booked.iter().map(|booked| booked.3).fold(0.0, f64::max) + longest_slack / 2.0);
-        let plans = if problem.weights.kind.is_some() || knob(0) > 0.0 {
-            self.plans(&slots, demand)
-        } else {
-            FxHashMap::default()
-        };
+        let pools = self.plans(&slots, demand);
         let outlooks = slots.weights.iter().map(|weights| outlook(&slots, weights)).collect();
-        Prices { hosts, pools, slots, plans, outlooks }
+        Prices { hosts, pools, slots, outlooks }
     }
 
     /// Pools overlap, so each one's work is shared among its hosts by capacity, and summed again by pool.
@@ -213,50 +179,6 @@ impl<'b> PriceForecast<'b> {
         }
         pools
     }
-
-    fn pool_prices(&self, pool: HostSet, needed: &Steps, coming: f64) -> Steps {
-        let mut pieces = Vec::new();
-        for &id in self.problem.hosts_in(pool) {
-            let host = self.problem.host(id);
-            let (size, ceiling) = (1.0 / host.share, host.ceiling as f64);
-            let hull = host.price_steps().filter(|&(from, ..)| from * size < ceiling);
-            pieces.extend(hull.map(|(from, to, price)| (price, id, from * size, ceiling.min(to * size))));
-        }
-        pieces.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-        let expected: Steps = std::array::from_fn(|step| needed[step] + coming * forecast_weight(HORIZONS[step]));
-        let size =
-            |&(_, id, from, to): &(Price, HostId, f64, f64)| (to - from) * self.problem.host(id).node.profile.speed;
-        let mut left = FORECAST_SHARE * pieces.iter().map(size).sum::<f64>();
-        let last = pieces.iter().find(|piece| {
-            left -= size(piece);
-            left < 0.0
-        });
-        let most_for_forecast = last.map_or(0.0, |&(price, ..)| price);
-        let price_of = |stretch: Stretch, mut rate: f64| {
-            let last = pieces.iter().find(|&&(_, id, from, to)| {
-                let running = stretch.average(&self.running[id as usize]);
-                rate -= (to - running.max(from)).max(0.0) * self.problem.host(id).node.profile.speed;
-                rate < 0.0
-            });
-            last.map(|&(price, ..)| price)
-        };
-        staircase(needed, |stretch| {
-            let (needed, expected) = (stretch.average(needed), stretch.average(&expected));
-            let ahead = price_of(stretch, expected).unwrap_or(Price::INFINITY).min(most_for_forecast);
-            let safe = price_of(stretch, needed / SAFE_SHARE).and_then(|_| price_of(stretch, needed));
-            safe.map_or(Price::INFINITY, |price| price.max(ahead))
-        })
-    }
-}
-
-/// The share of a pool that is kept for work yet to come, when arrivals need this share of the cluster.
-fn share_kept_ahead(busyness: f64) -> f64 {
-    busyness.min(1.0).powi(BUSYNESS_POWER)
-}
-
-/// How much work yet to come counts at a horizon: 1 at `FORECAST_PEAK`, and less to either side.
-fn forecast_weight(horizon: Seconds) -> f64 {
-    (FORECAST_PEAK * horizon) / FORECAST_PEAK.midpoint(horizon).powi(2)
 }
 
 /// The price of the last work on a host whose average CPU use is `cpu`. Beyond the `usable` share it is infinite.
@@ -346,14 +268,9 @@ mod tests {
     }
 
     #[test]
-    fn arrivals_raise_the_price_only_on_a_busy_cluster_and_never_to_its_dearest_quarter() {
-        assert_eq!([0.0, 20.0, 35.0, 40.0, 50.0].map(|cores| price(1.0, cores, HOUR / 2.0)), [1.0, 1.0, 2.0, 3.0, 4.0]);
-    }
-
-    #[test]
-    fn arrivals_count_most_an_hour_ahead() {
-        assert_eq!([HOUR / 3.0, HOUR, 3.0 * HOUR].map(forecast_weight), [0.75, 1.0, 0.75]);
-        assert!(price(1.0, 40.0, 20.0 * HOUR) < price(1.0, 40.0, HOUR / 2.0));
+    fn expected_arrivals_count_by_half_and_less_the_further_off_they_are() {
+        assert_eq!([0.0, 15.0, 35.0].map(|cores| price(1.0, cores, HOUR / 2.0)), [1.0, 1.0, 2.0]);
+        assert_eq!(price(1.0, 35.0, 20.0 * HOUR), 1.0);
     }
 
     #[test]
