@@ -104,8 +104,8 @@ impl State {
             faults.iter().for_each(|fault| tell("warning", format_args!("left out of {fault}")));
             return Ok(snapshot);
         }
-        let Objects { nodes, pods, jobs, batch_jobs, profiles, .. } = &self.objects;
-        let useful = nodes.len() + pods.len() + jobs.len() + batch_jobs.len() + profiles.len();
+        let Objects { nodes, pods, jobs, batch_jobs, profiles, signals, .. } = &self.objects;
+        let useful = nodes.len() + pods.len() + jobs.len() + batch_jobs.len() + profiles.len() + signals.len();
         ensure!(useful > 0, "the files hold no Node, Pod, EnergyJob or NodeProfile");
         self.objects.unplanned().iter().for_each(|doubt| tell("warning", doubt));
         let mut snapshot = self.objects.snapshot(self.now)?;

@@ -67,8 +67,11 @@ impl Overlay {
     ) -> Option<Name> {
         let view = self.view.clone();
         let ids = Vec::from_iter(question.offered.iter().filter_map(|name| view.id(name)));
-        let (first, nodes, pod) = (*ids.first()?, self.nodes(), view.pending(&question.pod, now));
-        let offer = Offer { now, nodes, namespaces: view.namespaces(), offered: &ids, following: view.backlog };
+        let (first, pod) = (*ids.first()?, view.pending(&question.pod, now));
+        let following = view.backlog + self.recent_pods.expected(now);
+        self.recent_pods.add(now, pod.load);
+        let nodes = self.nodes();
+        let offer = Offer { now, nodes, namespaces: view.namespaces(), offered: &ids, following };
         // kube-scheduler has found room where we see none, and has the last word.
         let node = nodes[offer.cheapest(&pod, objective).unwrap_or(first)].clone();
         let reservation = Reservation::new(&pod, Some(question.pod.uid.clone()), &node, reason.into(), now);

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::{mpsc, watch};
 use wattplan_cache::{Answer, Key, Reservation, View};
+use wattplan_forecast::RecentLoad;
 use wattplan_model::{Name, Node};
 
 pub enum Request {
@@ -24,6 +25,8 @@ pub struct Link {
 /// A view, with the answers that have been given since it was made.
 pub(super) struct Overlay {
     pub view: Arc<View>,
+    /// The pods that no plan has placed.
+    pub recent_pods: RecentLoad,
     requests: mpsc::UnboundedSender<Request>,
     sent: u64,
     /// The last of those that were sent.
@@ -36,7 +39,18 @@ pub(super) struct Overlay {
 impl Link {
     pub fn new(views: watch::Receiver<Arc<View>>, requests: mpsc::UnboundedSender<Request>) -> Self {
         let (view, (unapplied, reservations)) = (views.borrow().clone(), Default::default());
-        Self { views, overlay: Mutex::new(Overlay { view, requests, sent: 0, unapplied, reservations, nodes: None }) }
+        Self {
+            views,
+            overlay: Mutex::new(Overlay {
+                view,
+                recent_pods: RecentLoad::default(),
+                requests,
+                sent: 0,
+                unapplied,
+                reservations,
+                nodes: None,
+            }),
+        }
     }
 
     pub(super) fn with<T>(&self, work: impl FnOnce(&mut Overlay) -> T) -> T {

@@ -70,6 +70,8 @@ impl<'a> Cycle<'a> {
         if self.policy.objective == Objective::Makespan {
             placer = placer.in_turn(&queued);
         }
+        let pods = placer.order.iter().map(|&item| problem.group_of(item)).filter(|group| group.estimate.is_none());
+        self.memory.recent_pods.add(problem.now, pods.map(|group| group.load).sum());
         (Plan { search, ..decisions::write(self.snapshot, self.policy, &mut placer, &schedule, &queued) }, self.memory)
     }
 
@@ -104,10 +106,12 @@ impl<'a> Cycle<'a> {
         stop: Stop,
         tuning: &Tuning,
     ) -> (GreedyPlacer<'b>, SearchReport) {
-        let mut placer = self.place_due(problem, schedule, queued);
+        // Under `makespan`, the tasks that wait their turn are planned again in every cycle. So they add nothing to its
+        // budget, and are not tried on each class of hosts.
+        let each_turn = stop.evaluations_per_task.filter(|_| self.policy.objective == Objective::Makespan);
+        let mut placer = self.place_due(problem, schedule, queued, each_turn.is_none());
         let (kept, mut stop) = (placer.kept_hosts(), stop);
-        if let Some(each) = stop.evaluations_per_task.filter(|_| self.policy.objective == Objective::Makespan) {
-            // The tasks that wait their turn are searched again in every cycle, so they add nothing to its budget.
+        if let Some(each) = each_turn {
             let share = each.saturating_mul((placer.in_turn(queued).order.len() + problem.hosts.len()) as u64);
             stop.evaluations = Some(stop.evaluations.map_or(share, |most| most.min(share)));
         }
@@ -122,7 +126,13 @@ impl<'a> Cycle<'a> {
     }
 
     /// Begins again without a set of which too few pods fit together, so that it keeps room from no other.
-    fn place_due<'b>(&self, problem: &'b Problem, schedule: &mut Schedule, queued: &QueuedWork) -> GreedyPlacer<'b> {
+    fn place_due<'b>(
+        &self,
+        problem: &'b Problem,
+        schedule: &mut Schedule,
+        queued: &QueuedWork,
+        widens: bool,
+    ) -> GreedyPlacer<'b> {
         let mut withdrawn = vec![false; problem.groups.len()];
         loop {
             let is_queued = self.policy.objective == Objective::Makespan;
@@ -132,7 +142,10 @@ impl<'a> Cycle<'a> {
                 PlacementState::new(problem)
             });
             placer.withdrawn = withdrawn;
-            placer.start_due(queued, schedule);
+            if !self.snapshot.pods.is_empty() {
+                placer.following = self.memory.recent_pods.expected(problem.now);
+            }
+            placer.start_due(queued, schedule, widens);
             let Some(group) = placer.incomplete_group() else { return placer };
             withdrawn = placer.withdrawn;
             withdrawn[group] = true;

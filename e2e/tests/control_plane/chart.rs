@@ -154,7 +154,7 @@ fn node_profiles_come_with_the_first_install_and_follow_upgrades() {
         install(&cluster, CHART, json!({"nodeProfiles": {"all": {"nodeSelector": {}, "speed": speed}}}));
         assert_eq!(cluster.get("nodeprofiles", "all")["spec"]["speed"], speed);
     }
-    install(&cluster, CHART, json!({}));
+    install(&cluster, CHART, json!({"nodeProfiles": {}}));
     assert!(cluster.list("nodeprofiles", "").is_empty());
 }
 

@@ -121,8 +121,8 @@ fn every_panel_has_data_from_a_leader_and_a_standby() {
         eventually(panel, || shown(panel), |values| values == expected);
     }
 
-    // Both nodes idle at 160 W, and the task adds the rest.
-    for (team, grams) in [("(idle)", 80.0), ("default", 10.0)] {
+    // The nodes idle at 140 W, and the task adds the rest.
+    for (team, grams) in [("(idle)", 70.0), ("default", 20.0)] {
         assert_eq!(
             leader.metric("wattplan_team_hourly_carbon_grams", &[&format!("team=\"{team}\"")]).round(),
             grams,

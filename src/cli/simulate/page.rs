@@ -27,7 +27,10 @@ pub fn render(scenario: &Scenario, comparison: &Comparison) -> Markup {
         @if comparison.has_signals() {
             table {
                 thead { tr { @for heading in Comparison::SIGNAL_HEADINGS { th { (heading) } } } }
-                tbody { @for outcome in &comparison.results { tr { @for cell in comparison.signal_cells(outcome) { td { (cell) } } } } }
+                tbody { @for outcome in &comparison.results {
+                    @let [name, figures @ ..] = comparison.signal_cells(outcome);
+                    tr { th scope="row" { (name) } @for figure in figures { td { (figure) } } }
+                } }
             }
         }
 

@@ -13,17 +13,17 @@ const HOSTS_TO_CLEAR: usize = 16;
 
 impl GreedyPlacer<'_> {
     /// Starts all that is not held and fits, in the queue's order, and keeps room for what does not fit yet.
-    pub fn start_due(&mut self, queued: &QueuedWork, schedule: &mut Schedule) {
+    pub fn start_due(&mut self, queued: &QueuedWork, schedule: &mut Schedule, widens: bool) {
         let problem = self.state.problem;
         let ranges_of = |groups: &[usize]| {
             groups.iter().flat_map(|&group| problem.groups[group].ranges.clone()).collect::<Vec<_>>()
         };
         let due_load =
             |range: usize| problem.ranges[range].len() as i64 * problem.group_of(problem.ranges[range].start).load;
-        self.following = (0..problem.ranges.len())
+        self.following += (0..problem.ranges.len())
             .filter(|&range| !schedule.windows[range].is_held() && !schedule.windows[range].is_stuck)
             .map(due_load)
-            .sum();
+            .sum::<i64>();
         let mut kept_down_to = None;
         for (at, sub_queue) in queued.sub_queues.iter().enumerate() {
             // Held work that needs a whole host is kept one, behind only the work whose deadline presses.
@@ -40,7 +40,8 @@ impl GreedyPlacer<'_> {
             }
             let mut ranges = ranges_of(&sub_queue.groups);
             ranges.retain(|&range| !schedule.windows[range].is_held() && !schedule.windows[range].is_stuck);
-            let reach = sub_queue.level.and_then(|level| self.best_reach(&ranges, level, &queued.classes));
+            let reach =
+                sub_queue.level.filter(|_| widens).and_then(|level| self.best_reach(&ranges, level, &queued.classes));
             for range in ranges {
                 self.start_range(range, reach.as_deref());
                 self.start_stragglers(range, schedule.windows[range].latest);

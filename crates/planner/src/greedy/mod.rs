@@ -8,13 +8,13 @@ mod obstacles;
 mod shortlist;
 mod turns;
 
+use kept_room::KeptRoom;
 use rustc_hash::FxHashMap;
+use shortlist::Shortlist;
 use wattplan_model::{Millicores, Resources};
 
 use crate::placement::{Cost, PlacementState};
 use crate::problem::{HostId, HostSet, ItemId};
-use kept_room::KeptRoom;
-use shortlist::Shortlist;
 
 /// How many hosts a cycle may look at for each that it has, when keeping room and when making room.
 /// Both are for the few items at the head of a queue, and a long queue must not slow every cycle.
@@ -34,8 +34,8 @@ pub(crate) struct GreedyPlacer<'a> {
     shortlist: Shortlist,
     /// Whether all of a host set's hosts were without room for a request, as of the last look.
     full_for: FxHashMap<(HostSet, [i64; 3]), bool>,
-    /// The load of the due work that is still to be placed.
-    following: Millicores,
+    /// The load of the due work that is still to be placed, and of the pods that are expected next.
+    pub following: Millicores,
     patience: usize,
     effort: usize,
 }

@@ -1,10 +1,11 @@
-use wattplan_forecast::{DailyDemand, Demand};
+use wattplan_forecast::{DailyDemand, Demand, RecentLoad};
 use wattplan_model::Time;
 
 /// What one cycle tells the next: recent demand and the queue's tuned weights. Losing it costs only a little energy.
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     pub(crate) demand: Demand,
+    pub(crate) recent_pods: RecentLoad,
     pub(crate) weights: Weights,
     /// It takes a day to learn, so a driver should store it.
     pub daily: DailyDemand,

@@ -82,7 +82,15 @@ fn a_batch_opens_a_node_that_no_single_pod_would() {
     let steep_start = Node { profile: Arc::new(profile(&[50.0, 90.0, 92.0, 94.0, 96.0])), ..node("big", 8, 1.0) };
     let nodes = [steep_start, node("plain", 8, 10.0)];
     assert_eq!(Case::on(nodes.clone()).pods(1, spec("web", 1000)).counts(), [0, 1]);
-    assert_eq!(Case::on(nodes).pods(8, spec("web", 1000)).counts(), [8, 0]);
+    let batch = Case::on(nodes.clone()).pods(8, spec("web", 1000));
+    assert_eq!(batch.counts(), [8, 0]);
+
+    // While pods keep coming, a lone one is taken for the first of more.
+    let mut lone = Case::on(nodes).pods(1, spec("web", 1000));
+    lone.snapshot.memory = batch.plan().memory;
+    assert_eq!(lone.counts(), [1, 0]);
+    lone.snapshot.now += 3600.0;
+    assert_eq!(lone.counts(), [0, 1]);
 }
 
 #[test]
