@@ -115,7 +115,9 @@ impl<'a> Cycle<'a> {
             let share = each.saturating_mul((placer.in_turn(queued).order.len() + problem.hosts.len()) as u64);
             stop.evaluations = Some(stop.evaluations.map_or(share, |most| most.min(share)));
         }
-        let search = search::improve(&mut placer.state, kept, improvers(self.policy.solver), tuning, self.seed, stop);
+        // A lone item has been priced on every host, with an eye to what follows it, which a search has not.
+        let solver = if placer.order.len() > 1 { self.policy.solver } else { Solver::Greedy };
+        let search = search::improve(&mut placer.state, kept, improvers(solver), tuning, self.seed, stop);
         placer.start_leftovers(queued, schedule);
         placer.start_cheap(schedule);
         placer.start_on_unknown_curves(schedule);

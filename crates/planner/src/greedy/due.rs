@@ -18,8 +18,10 @@ impl GreedyPlacer<'_> {
         let ranges_of = |groups: &[usize]| {
             groups.iter().flat_map(|&group| problem.groups[group].ranges.clone()).collect::<Vec<_>>()
         };
-        let due_load =
-            |range: usize| problem.ranges[range].len() as i64 * problem.group_of(problem.ranges[range].start).load;
+        let due_load = |range: usize| {
+            let group = problem.group_of(problem.ranges[range].start);
+            problem.ranges[range].len().min(group.limit) as i64 * group.load
+        };
         self.following += (0..problem.ranges.len())
             .filter(|&range| !schedule.windows[range].is_held() && !schedule.windows[range].is_stuck)
             .map(due_load)

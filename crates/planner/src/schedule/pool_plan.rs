@@ -21,7 +21,10 @@ const TRUST_SPAN: Seconds = 12.0 * HOUR;
 pub(super) fn prices(slots: &Slots, supply: &[Supply], due: &[f64], demand: &Demand, share: f64) -> Vec<Price> {
     let mut relaxation = Relaxation::new(supply);
     due.iter().enumerate().for_each(|(slot, &work)| relaxation.add(0, slot, work));
-    let trust = |time: Seconds| TRUST * (-time / TRUST_SPAN).exp();
+    // A busy cluster has no room to catch up, so it counts on more.
+    let last = slots.len() - 1;
+    let busyness = share * demand.rate() * slots.length(last) / supply[last].at(Price::INFINITY).max(1.0);
+    let trust = |time: Seconds| busyness.clamp(TRUST, 1.0) * (-time / TRUST_SPAN).exp();
     for (slack, rate) in demand.by_slack() {
         for slot in 0..slots.len() {
             let arrival = slots.start(slot) + slots.length(slot) / 2.0;

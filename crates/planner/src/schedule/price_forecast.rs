@@ -268,9 +268,9 @@ mod tests {
     }
 
     #[test]
-    fn expected_arrivals_count_by_half_and_less_the_further_off_they_are() {
+    fn expected_arrivals_count_by_half_unless_the_cluster_is_busy_and_less_the_further_off_they_are() {
         assert_eq!([0.0, 15.0, 35.0].map(|cores| price(1.0, cores, HOUR / 2.0)), [1.0, 1.0, 2.0]);
-        assert_eq!(price(1.0, 35.0, 20.0 * HOUR), 1.0);
+        assert!(price(1.0, 50.0, HOUR / 2.0) >= 4.0 && price(1.0, 35.0, 20.0 * HOUR) == 1.0);
     }
 
     #[test]
