@@ -16,7 +16,7 @@ use crate::cli::output::{count, tell};
 use crate::cli::planning::duration;
 use crate::files;
 
-pub(super) const LONGEST: Seconds = 366.0 * DAY;
+const LONGEST: Seconds = 366.0 * DAY;
 
 #[derive(Debug, clap::Args)]
 pub struct Input {
@@ -83,7 +83,7 @@ impl Input {
         if let Some(path) = traces.first() {
             submissions.extend(read_trace(path)?.submissions(self.trace_slack.map(|slack| slack.as_secs_f64())));
         }
-        let forecasts = super::signals::apply(&objects, &mut cluster.nodes, origin)?;
+        let forecasts = super::signals::apply(&objects, &mut cluster.nodes, origin, LONGEST)?;
         let first = submissions.iter().map(|it| it.workload.created).reduce(f64::min).unwrap_or(0.0);
         objects.unusable_signals(origin + first).for_each(|doubt| tell("warning", doubt));
         let mut scenario = Scenario::with_services(cluster, submissions, services, until)?;

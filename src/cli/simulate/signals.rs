@@ -5,15 +5,14 @@ use std::sync::Arc;
 use wattplan_api::names::annotation::SIMULATED_ACTUAL;
 use wattplan_api::{EnergySignal, Invalid};
 use wattplan_cache::convert::{self, SelectedSignal, SignalSet};
-use wattplan_model::{DAY, Node, Signals, Time};
+use wattplan_model::{DAY, Node, Seconds, Signals, Time};
 
-use super::input::LONGEST;
 use crate::files::{Error, Objects};
 
 /// Gives the nodes the signals as they turned out, and returns their forecasts if those differ.
-pub fn apply(objects: &Objects, nodes: &mut [Arc<Node>], origin: Time) -> Result<Vec<Signals>, Error> {
+pub fn apply(objects: &Objects, nodes: &mut [Arc<Node>], origin: Time, span: Seconds) -> Result<Vec<Signals>, Error> {
     let shifted = |object: &EnergySignal| {
-        let mut selected = convert::signal(object, origin - DAY..origin + LONGEST)?;
+        let mut selected = convert::signal(object, origin - DAY..origin + span)?;
         selected.signal = selected.signal.and_then(|signal| signal.since(origin)).map(Arc::new);
         Ok::<SelectedSignal, Invalid>(selected)
     };
