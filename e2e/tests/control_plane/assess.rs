@@ -218,7 +218,9 @@ fn a_flawed_week_of_history_gives_the_saving_of_a_replay_and_the_true_curves() {
     for (name, least, most) in CURVES {
         let own = fitted.iter().find(|it| it["spec"]["nodeSelector"].to_string().contains(name)).unwrap();
         // Beyond the loads that were seen, the curve is a guess.
-        for point in own["spec"]["powerCurve"].as_array().unwrap().iter().filter(|it| it["cpuPercent"].as_f64() < Some(35.0)) {
+        for point in
+            own["spec"]["powerCurve"].as_array().unwrap().iter().filter(|it| it["cpuPercent"].as_f64() < Some(35.0))
+        {
             let truth = least + (most - least) * point["cpuPercent"].as_f64().unwrap() / 100.0;
             assert!((point["watts"].as_f64().unwrap() / truth - 1.0).abs() < 0.05, "{printed}");
         }
