@@ -162,7 +162,7 @@ impl<'a> Operator<'a> {
          _ = learning.rounds.tick(), if learning.reading.is_empty() => self.begin_round(),
          Some(round) = learning.reading.join_next() => self.handle(Input::Measured(round.expect("sampling does not panic"))),
          Some(fetched) = learning.fetching.join_next() => self.handle(Input::Fetched(fetched.expect("fetching does not panic").into())),
-            Some(stored) = learning.loaded.recv() => self.load(stored),
+         Some(stored) = learning.loaded.recv() => self.load(stored),
          Some(ended) = learning.tasks.join_next() => panic!("metering or history has stopped: {ended:?}"),
          () = sleep_until(wake_at) => self.pass(),
         }

@@ -84,6 +84,7 @@ impl Case {
         let best = others.iter().copied().min_by(|a, b| amount(a).total_cmp(&amount(b))).expect("there are rules");
         let policy = Policy::default();
         let ours = under(Scheduler::Planner { policy: &policy, seed, stop: &|| Stop::QUICK })?;
-        Ok(Outcome { ours, default: under(Scheduler::Rule(Rule::Spread))?, best })
+        let spread = Rule::ALL.iter().position(|&rule| rule == Rule::Spread).expect("it is one of the rules");
+        Ok(Outcome { ours, default: others[spread], best })
     }
 }

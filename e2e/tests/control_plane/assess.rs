@@ -103,11 +103,11 @@ impl Week {
             };
             write(format!(r#"kube_node_info{{{on},internal_ip="10.0.0.{node}"}}"#), &all, &|_| 1.0);
             write(format!(r#"kube_node_status_allocatable{{{on},resource="cpu"}}"#), &all, &|_| CORES as f64);
-            let idle = Vec::from_iter((0..=WEEK / SCRAPE).map(|at| worked(at * SCRAPE + 7)));
+            let worked_by_scrape = Vec::from_iter((0..=WEEK / SCRAPE).map(|at| worked(at * SCRAPE + 7)));
             for cpu in 0..CORES {
                 let series =
                     format!(r#"node_cpu_seconds_total{{instance="10.0.0.{node}:9100",cpu="{cpu}",mode="idle"}}"#);
-                write(series, &all, &|time| time as f64 - idle[(time / SCRAPE) as usize] / CORES as f64);
+                write(series, &all, &|time| time as f64 - worked_by_scrape[(time / SCRAPE) as usize] / CORES as f64);
             }
             let (_, least, most) = CURVES[node % 2];
             write(format!("wall_watts{{{on}}}"), &all, &|time| {
