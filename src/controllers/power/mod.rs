@@ -199,6 +199,7 @@ fn record_of(node: &Node, cx: &Context) -> Option<PowerRecord> {
         since,
         reason: String::new(),
         shutdowns: Vec::new(),
+        is_unanswered: false,
         stated_boot: node.profile.power_off()?.boot_time,
         learned_boot: None,
         woken: None,

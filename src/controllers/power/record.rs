@@ -24,6 +24,9 @@ pub struct PowerRecord {
     pub reason: String,
     /// When it was shut down in the last day.
     pub shutdowns: Vec<Time>,
+    /// The shutdown has been stored, but its BMC's answer has not. An operator that ends here may not have sent it.
+    #[serde(default)]
+    pub is_unanswered: bool,
     /// As its profile states it, and as it was measured.
     pub stated_boot: Seconds,
     pub learned_boot: Option<Seconds>,

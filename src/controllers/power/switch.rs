@@ -41,6 +41,8 @@ pub(super) struct NodeSwitch {
     pub is_probe_due: bool,
     is_busy: bool,
     needs_hand_back: bool,
+    /// An earlier operator may have sent the same shutdown, so a failure does not show that none was sent.
+    repeats_shutdown: bool,
     /// We began this boot, so its length is the node's boot time.
     times_boot: bool,
     last_power_on: Option<Time>,
@@ -59,6 +61,7 @@ impl NodeSwitch {
             empty_since: None,
             is_probe_due: true,
             is_busy: false,
+            repeats_shutdown: false,
             times_boot: false,
             last_power_on: None,
             last_read: 0.0,
@@ -96,6 +99,7 @@ impl NodeSwitch {
         let was_off = self.record.may_be_off();
         (self.record.phase, self.record.since, self.record.reason) = (phase, cx.now.floor(), reason.into());
         (self.reading, self.last_power_on, self.times_boot) = (None, None, self.times_boot && phase == Phase::SetAside);
+        (self.record.is_unanswered, self.repeats_shutdown) = (false, false);
         if was_off && self.state() == PowerState::On {
             (self.record.woken, self.needs_hand_back) = (Some(cx.now), true);
         }
@@ -200,6 +204,11 @@ impl NodeSwitch {
                 self.record.shutdowns.retain(|&at| cx.now - at < DAY);
                 self.record.shutdowns.push(cx.now);
                 self.enter(Phase::Stopping, &self.record.reason.clone(), cx);
+                self.record.is_unanswered = true;
+                Step::Send(Command::ShutDown)
+            }
+            Phase::Stopping if self.record.is_unanswered && !is_still_off => {
+                (self.record.since, self.repeats_shutdown) = (cx.now.floor(), true);
                 Step::Send(Command::ShutDown)
             }
             _ if self.is_probe_due
@@ -240,7 +249,9 @@ impl NodeSwitch {
             return;
         };
         (self.is_probe_due, self.last_read) = (false, cx.now);
+        self.record.is_unanswered &= command != Command::ShutDown;
         if command == Command::ShutDown
+            && !self.repeats_shutdown
             && let Err(error) = &answer
             && !matches!(error, bmc::Error::InDoubt(_))
         {

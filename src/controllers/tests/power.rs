@@ -20,6 +20,8 @@ enum Fault {
     ClaimsOff,
     ClaimsOn,
     NeverBoots,
+    /// The operator ends after it has stored a shutdown, and before it sends it.
+    OperatorEnds,
 }
 
 impl Rig {
@@ -38,6 +40,10 @@ impl Rig {
             Step::Send(_) if machine.fault == Some(Fault::Hangs) => answer = Err(Error::InDoubt("no answer".into())),
             Step::Send(_) if machine.fault == Some(Fault::AnotherMachines) => {
                 answer = Err(Error::Mismatch("its UUID".into()))
+            }
+            Step::Send(Command::ShutDown) if machine.fault == Some(Fault::OperatorEnds) => {
+                machine.record = Some(*record);
+                return None;
             }
             Step::Send(command) => {
                 machine.commands.extend([Command::ShutDown, Command::PowerOn].contains(&command).then_some(command));
@@ -206,6 +212,20 @@ fn an_operator_can_die_at_any_step_and_a_deleted_profile_wakes_its_nodes() {
         rig.rounds(3);
         assert!(rig.is_in_use() && rig.machine.record.is_none());
     }
+}
+
+#[test]
+fn a_shutdown_that_was_stored_but_not_sent_is_sent_by_the_next_operator_and_no_other_is_repeated() {
+    let rig = idle(Some(Fault::OperatorEnds), 8);
+    assert!(rig.phase() == Phase::Stopping && rig.machine.commands.is_empty());
+    let mut rig = Rig::with_machine(Machine { fault: None, ..rig.machine }, rig.now);
+    rig.rounds(3);
+    assert_eq!((rig.phase(), &rig.machine.commands[..]), (Phase::Off, &[Command::ShutDown][..]));
+
+    let rig = idle(Some(Fault::IgnoresShutdown), 8);
+    let mut rig = Rig::with_machine(rig.machine, rig.now);
+    rig.rounds(3);
+    assert_eq!((rig.phase(), &rig.machine.commands[..]), (Phase::Stopping, &[Command::ShutDown][..]));
 }
 
 #[test]
