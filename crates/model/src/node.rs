@@ -135,6 +135,12 @@ impl Node {
         self.profile.power_off().zip(since).is_some_and(|(off, since)| now - since > off.after_idle)
     }
 
+    /// The fewest joules in which it does a millicore-second of work at speed 1, over time.
+    pub fn least_price(&self) -> f64 {
+        let slope = self.profile.hull().pieces().next().map_or(0.0, |(.., slope)| slope);
+        slope * (1.0 / self.full_load() as f64) * (1.0 / self.profile.speed)
+    }
+
     /// When work that is placed now begins, after any boot.
     pub fn start_time(&self, now: Time) -> Time {
         match self.profile.power_off() {

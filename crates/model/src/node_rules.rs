@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Name, Node, NodeRules, PodSpec, Spread, Taint, TaintEffect, Time};
+use crate::{Name, Node, NodeRules, PodSpec, PowerState, Spread, Taint, TaintEffect, Time};
 
 /// An untolerated `PreferNoSchedule` taint weighs as much as the strongest preference.
 const SOFT_TAINT_WEIGHT: i64 = 100;
@@ -44,6 +44,16 @@ impl Node {
                 && rules.tolerations.iter().find(|it| it.tolerates(taint)).is_some_and(|it| it.expires)
         };
         self.avoided_until.is_some_and(|until| now < until) || self.taints.iter().any(runs_out)
+    }
+
+    /// Whether wattplan has it off or booting, and it will admit pods with these rules once it is up.
+    pub fn admits_once_up(&self, rules: &NodeRules) -> bool {
+        let bars = |taint: &Taint| taint.is_lasting() && taint.effect != TaintEffect::PreferNoSchedule;
+        matches!(self.power.state, PowerState::Off { .. } | PowerState::Booting)
+            && !self.cordoned
+            && self.taints.iter().all(|taint| !bars(taint) || rules.tolerates(taint))
+            && rules.select(self)
+            && rules.volumes.iter().all(|selector| selector.matches(self))
     }
 
     /// Whether a pod would fit if the node held no other.

@@ -4,7 +4,7 @@ use wattplan_model::{NodeId, Seconds};
 
 use crate::check::check;
 use crate::disruption::rebalance;
-use crate::greedy::GreedyPlacer;
+use crate::greedy::{GreedyPlacer, Line};
 use crate::papers::{Chs, Eatsd, EnergyGa, PermutationGa, Swarm};
 use crate::placement::PlacementState;
 use crate::plan::{Plan, SearchReport};
@@ -18,6 +18,8 @@ use crate::{decisions, power, search};
 
 /// After this many violations in one plan, all that follows the next is dropped unchecked.
 const MOST_VIOLATIONS: usize = 16;
+/// Under `makespan`, each host lengthens the line of tasks that a cycle plans by this many.
+const LINE_PER_HOST: usize = 8;
 /// How soon a plan from which something was dropped is made again.
 const REPLAN_DELAY: Seconds = 1.0;
 
@@ -107,16 +109,19 @@ impl<'a> Cycle<'a> {
         tuning: &Tuning,
     ) -> (GreedyPlacer<'b>, SearchReport) {
         // Under `makespan`, the tasks that wait their turn are planned again in every cycle. So they add nothing to its
-        // budget, and are not tried on each class of hosts.
+        // budget, and a quicker cycle lines up fewer of them.
         let each_turn = stop.evaluations_per_task.filter(|_| self.policy.objective == Objective::Makespan);
-        let mut placer = self.place_due(problem, schedule, queued, each_turn.is_none());
+        let least_line = each_turn.map(|each| (each as usize).saturating_add(LINE_PER_HOST * problem.hosts.len()));
+        let mut placer = self.place_due(problem, schedule, queued, least_line);
         let (kept, mut stop) = (placer.kept_hosts(), stop);
         if let Some(each) = each_turn {
-            let share = each.saturating_mul((placer.in_turn(queued).order.len() + problem.hosts.len()) as u64);
-            stop.evaluations = Some(stop.evaluations.map_or(share, |most| most.min(share)));
+            // The end of a line that was cut short is not the end of the work, so there is nothing to search for.
+            let starts = if placer.is_line_cut() { 0 } else { placer.in_turn(queued).order.len() };
+            stop.evaluations = Some(each.saturating_mul(starts as u64).min(stop.evaluations.unwrap_or(u64::MAX)));
         }
         // A lone item has been priced on every host, with an eye to what follows it, which a search has not.
-        let solver = if placer.order.len() > 1 { self.policy.solver } else { Solver::Greedy };
+        let solver =
+            if placer.order.len() > 1 && stop.evaluations != Some(0) { self.policy.solver } else { Solver::Greedy };
         let search = search::improve(&mut placer.state, kept, improvers(solver), tuning, self.seed, stop);
         placer.start_leftovers(queued, schedule);
         placer.start_cheap(schedule);
@@ -133,7 +138,7 @@ impl<'a> Cycle<'a> {
         problem: &'b Problem,
         schedule: &mut Schedule,
         queued: &QueuedWork,
-        widens: bool,
+        least_line: Option<usize>,
     ) -> GreedyPlacer<'b> {
         let mut withdrawn = vec![false; problem.groups.len()];
         loop {
@@ -147,7 +152,8 @@ impl<'a> Cycle<'a> {
             if !self.snapshot.pods.is_empty() {
                 placer.following = self.memory.recent_pods.expected(problem.now);
             }
-            placer.start_due(queued, schedule, widens);
+            placer.line = least_line.map(|least| Line::new(problem, least));
+            placer.start_due(queued, schedule);
             let Some(group) = placer.incomplete_group() else { return placer };
             withdrawn = placer.withdrawn;
             withdrawn[group] = true;

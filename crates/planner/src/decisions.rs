@@ -83,6 +83,10 @@ fn waiting(placer: &mut GreedyPlacer, schedule: &Schedule) -> Vec<Waiting> {
             } else {
                 note(&mut all, first, reason, work);
             }
+            if window.is_held() && problem.items[item].home() == problem.classes[group.class].host_set {
+                let held = all[first..].iter_mut().filter(|it| matches!(it.reason, Wait::Held { .. }));
+                held.for_each(|it| it.bid = Some(window.price));
+            }
         }
     }
     all
@@ -118,7 +122,7 @@ fn note(
     });
     let at = same.map_or(all.len(), |at| first + at);
     if same.is_none() {
-        all.push(Waiting { work: Vec::new(), reason });
+        all.push(Waiting { work: Vec::new(), reason, bid: None });
     }
     let before = all[at].work.len();
     all[at].work.extend(work);

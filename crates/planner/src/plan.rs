@@ -69,6 +69,8 @@ impl fmt::Display for Start {
 pub struct Waiting {
     pub work: Vec<Work>,
     pub reason: Wait,
+    /// For work that is held for a pool of nodes, the joules for each millicore-second that it would pay to start now.
+    pub bid: Option<f64>,
 }
 
 /// Why work does not start now. Its text has no times in it, which drivers format themselves.

@@ -9,7 +9,7 @@ use crate::problem::{Group, Host, HostId, Price};
 use crate::schedule::Schedule;
 
 /// Prices this close count as one, so that nearly equal hosts are used alike.
-const PRICE_TOLERANCE: f64 = 1.03;
+pub(crate) const PRICE_TOLERANCE: f64 = 1.03;
 /// A price assumes hosts that are packed perfectly. Work that waits will not get those either, so it pays this
 /// much more for one that is packed well.
 const PACKING_TOLERANCE: f64 = 1.1;

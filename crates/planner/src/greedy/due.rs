@@ -13,7 +13,7 @@ const HOSTS_TO_CLEAR: usize = 16;
 
 impl GreedyPlacer<'_> {
     /// Starts all that is not held and fits, in the queue's order, and keeps room for what does not fit yet.
-    pub fn start_due(&mut self, queued: &QueuedWork, schedule: &mut Schedule, widens: bool) {
+    pub fn start_due(&mut self, queued: &QueuedWork, schedule: &mut Schedule) {
         let problem = self.state.problem;
         let ranges_of = |groups: &[usize]| {
             groups.iter().flat_map(|&group| problem.groups[group].ranges.clone()).collect::<Vec<_>>()
@@ -42,8 +42,10 @@ impl GreedyPlacer<'_> {
             }
             let mut ranges = ranges_of(&sub_queue.groups);
             ranges.retain(|&range| !schedule.windows[range].is_held() && !schedule.windows[range].is_stuck);
-            let reach =
-                sub_queue.level.filter(|_| widens).and_then(|level| self.best_reach(&ranges, level, &queued.classes));
+            let reach = sub_queue
+                .level
+                .filter(|_| self.line.is_none())
+                .and_then(|level| self.best_reach(&ranges, level, &queued.classes));
             for range in ranges {
                 self.start_range(range, reach.as_deref());
                 self.start_stragglers(range, schedule.windows[range].latest);
@@ -133,7 +135,13 @@ impl GreedyPlacer<'_> {
         let problem = self.state.problem;
         self.start_range(range, None);
         for item in problem.ranges[range].clone() {
-            if self.state.host_of(item) == UNPLACED && self.may_start(item) && !self.make_room(item) {
+            if self.state.host_of(item) != UNPLACED {
+                continue;
+            }
+            if !self.may_start(item) {
+                return;
+            }
+            if !self.make_room(item) {
                 let group = problem.items[item].group;
                 let count = (problem.ranges[range].end - item).min(problem.groups[group].limit - self.started[group]);
                 self.following -= count as i64 * problem.groups[group].load;

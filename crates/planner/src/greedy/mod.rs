@@ -8,6 +8,8 @@ mod obstacles;
 mod shortlist;
 mod turns;
 
+pub(crate) use self::cheap::PRICE_TOLERANCE;
+pub(crate) use self::turns::Line;
 use kept_room::KeptRoom;
 use rustc_hash::FxHashMap;
 use shortlist::Shortlist;
@@ -36,6 +38,8 @@ pub(crate) struct GreedyPlacer<'a> {
     full_for: FxHashMap<(HostSet, [i64; 3]), bool>,
     /// The load of the due work that is still to be placed, and of the pods that are expected next.
     pub following: Millicores,
+    /// Set under `makespan` if not all tasks need a host.
+    pub line: Option<Line>,
     patience: usize,
     effort: usize,
 }
@@ -52,6 +56,7 @@ impl<'a> GreedyPlacer<'a> {
             shortlist: Shortlist::default(),
             full_for: FxHashMap::default(),
             following: 0,
+            line: None,
             patience: PATIENCE_PER_HOST * hosts.max(16),
             effort: EFFORT_PER_HOST * hosts,
         }
@@ -62,10 +67,12 @@ impl<'a> GreedyPlacer<'a> {
         self.kept_rooms.iter().map(Option::is_some).collect()
     }
 
-    /// Whether the workload's parallelism allows one more.
+    /// Whether the workload's parallelism allows one more, and the line has a place for it.
     pub fn may_start(&self, item: ItemId) -> bool {
         let group = self.state.problem.items[item].group;
-        self.started[group] < self.state.problem.groups[group].limit && !self.withdrawn[group]
+        self.started[group] < self.state.problem.groups[group].limit
+            && !self.withdrawn[group]
+            && !self.is_past_line(item)
     }
 
     /// The first group of which some items start, but fewer than must start together.
@@ -86,6 +93,9 @@ impl<'a> GreedyPlacer<'a> {
         self.state.place(item, host);
         self.started[self.state.problem.items[item].group] += 1;
         self.order.push(item);
+        if let Some(line) = &mut self.line {
+            line.join(self.state.problem.group_of(item), host);
+        }
     }
 
     /// Takes back all but the first `mark` starts.
@@ -102,11 +112,14 @@ impl<'a> GreedyPlacer<'a> {
     pub fn is_full_for(&mut self, item: ItemId) -> bool {
         let problem = self.state.problem;
         let key = (problem.items[item].host_set, problem.group_of(item).request());
-        let has_room =
-            |&host: &HostId| key.1.iter().zip(self.state.free(host)).all(|(&asked, free)| asked <= free.max(0));
+        let has_room = |&host: &HostId| holds(self.state.free(host), key.1);
         if key.0.is_small() {
             return !problem.candidates(item).iter().any(has_room);
         }
         *self.full_for.entry(key).or_insert_with(|| !problem.candidates(item).iter().any(has_room))
     }
+}
+
+fn holds(free: [i64; 3], request: [i64; 3]) -> bool {
+    request.into_iter().zip(free).all(|(asked, free)| asked <= free.max(0))
 }

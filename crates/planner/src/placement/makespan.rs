@@ -33,6 +33,8 @@ impl CostModel for Makespan {
     #[inline]
     fn complete(state: &PlacementState, group: &Group, id: HostId, stay: &mut Stay) {
         if group.estimate.is_some() {
+            // Work that is late anywhere must not all queue for the fastest host.
+            stay.late = stay.late.min(1);
             stay.busy = stay.span.seconds * share_of(state.problem.host(id), &group.spec.requests);
             stay.objective = state.excess(id, stay.span.seconds) - state.excess(id, stay.busy);
         }

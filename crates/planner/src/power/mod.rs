@@ -1,5 +1,7 @@
 //! Decides which nodes are on. It chooses the nodes that are wanted, and takes each node one step towards that.
 
+mod amount;
+mod bids;
 mod capacity;
 mod keep_on;
 mod waiting;

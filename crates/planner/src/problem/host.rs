@@ -65,7 +65,7 @@ impl<'a> Host<'a> {
         let delay = node.start_time(now) - now;
         let idled = node.empty_since.filter(|_| node.is_empty()).map_or(0.0, |since| now - since);
         let wake_seconds = off.filter(|_| node.is_empty()).map_or(0.0, |off| idled.min(off.after_idle) + delay);
-        let least_slope = profile.hull().pieces().next().map_or(0.0, |(.., slope)| slope);
+
         let mut room = node.allocatable.clone();
         room.subtract(node.residents.requested());
         tasks(node, now).for_each(|(_, task)| room.add(&task.spec.requests));
@@ -82,7 +82,7 @@ impl<'a> Host<'a> {
             delay,
             signal,
             weight,
-            best_price: weight * least_slope * (1.0 / cpu) * (1.0 / profile.speed),
+            best_price: weight * node.least_price(),
             on_watts,
             wake_joules: on_watts * wake_seconds,
             refill: None,

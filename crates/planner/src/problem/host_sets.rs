@@ -41,6 +41,8 @@ impl HostSet {
 /// The hosts that one set of node rules admits.
 pub(crate) struct Class {
     pub host_set: HostSet,
+    /// Those that it will admit once they have been woken.
+    pub asleep: HostSet,
     /// By host, the weight of unmet preferences beyond the best host's. Empty if all are equal.
     pub dislikes: Vec<i64>,
     /// What keeps it off the other hosts, and off how many. Worked out only if asked.
@@ -129,6 +131,7 @@ impl<'a, 'h> HostSets<'a, 'h> {
         }
         let hosts = self.hosts;
         let likely = self.likely(rules.volumes.iter().chain(&rules.required));
+        let asleep = self.store(likely.iter().copied().filter(|&host| hosts[host as usize].node.admits_once_up(rules)));
         let host_set =
             self.store(likely.into_iter().filter(|&host| obstacle(hosts[host as usize].node, rules).is_none()));
         let admitted = &self.lists[host_set.range()];
@@ -139,7 +142,7 @@ impl<'a, 'h> HostSets<'a, 'h> {
             dislikes.resize(hosts.len(), 0);
             dislikes[host as usize] = weight - least;
         }
-        self.classes.push(Class { host_set, dislikes, barriers: OnceLock::new() });
+        self.classes.push(Class { host_set, asleep, dislikes, barriers: OnceLock::new() });
         self.known_rules.insert(rules, self.classes.len() - 1);
         self.classes.len() - 1
     }

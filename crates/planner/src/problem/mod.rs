@@ -155,7 +155,7 @@ pub(crate) fn barred(snapshot: &Snapshot, all_at_once: bool) -> impl Iterator<It
         workload.pod_sets.iter().enumerate().filter(|(_, set)| !set.waiting.is_empty()).filter_map(move |(at, set)| {
             let reason = barrier(workload, at, all_at_once)?;
             let work = (0..set.waiting.len()).map(|task| Work::Task { workload: index, set: at, task }).collect();
-            Some(Waiting { work, reason })
+            Some(Waiting { work, reason, bid: None })
         })
     })
 }

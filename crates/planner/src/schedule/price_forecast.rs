@@ -169,13 +169,12 @@ impl<'b> PriceForecast<'b> {
         for (&pool, due) in &mut pools {
             due.fill(0.0);
             problem.hosts_in(pool).iter().for_each(|&id| add_scaled(due, &by_host[of_host(id)], 1.0));
-            *due = pool_plan::prices(
-                slots,
-                &slots.supply(problem, problem.hosts_in(pool), false),
-                due,
-                demand,
-                capacity(pool) / whole,
-            );
+            // Work that would otherwise wake a poor node later should wake a better one now.
+            let class = problem.classes.iter().find(|class| class.host_set == pool);
+            let asleep = class.map_or(HostSet::default(), |class| class.asleep);
+            let hosts = [problem.hosts_in(pool), problem.hosts_in(asleep)].concat();
+            let share = (capacity(pool) + capacity(asleep)) / whole;
+            *due = pool_plan::prices(slots, &slots.supply(problem, &hosts, false), due, demand, share);
         }
         pools
     }

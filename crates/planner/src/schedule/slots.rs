@@ -76,6 +76,12 @@ impl Slots {
                 self.spread(&mut running, task.load as f64, 0.0, left);
                 (lasting, busy_slots) = (lasting - task.load, busy_slots.max(self.at(left) + 1));
             }
+            // A host that is asleep is as good as full until it could have booted.
+            let boot = if host.node.power.state.is_up() || as_if_empty { 0.0 } else { host.node.boot_time() };
+            if boot > 0.0 {
+                self.spread(&mut running, host.ceiling as f64, 0.0, boot.min(self.end()));
+                busy_slots = busy_slots.max(self.at(boot) + 1);
+            }
             let (size, ceiling) = (1.0 / host.share, if as_if_empty { 1.0 / host.share } else { host.ceiling as f64 });
             for (from, to, price) in host.price_steps().filter(|&(from, ..)| from * size < ceiling) {
                 let changes = levels

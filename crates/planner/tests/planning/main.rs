@@ -10,4 +10,5 @@ mod pod_sets;
 mod properties;
 mod queues;
 mod rules;
+mod switching;
 mod unknown_curves;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use wattplan_model::*;
-use wattplan_planner::{Objective, Wait};
+use wattplan_planner::{Objective, Stop, Wait, cycle};
 
 use crate::build::*;
 
@@ -130,4 +130,23 @@ fn makespan_waits_for_a_fast_node_rather_than_use_a_slow_one() {
     let mut case = Case::on(nodes).workload(workload("task", 3, 1000, Some(600.0), None));
     case.policy.objective = Objective::Makespan;
     assert_eq!((case.counts(), case.waits()), (vec![0, 1], vec![(Wait::BetterNodeBusy, 2)]));
+}
+
+#[test]
+fn under_makespan_late_work_uses_every_node() {
+    let nodes = [node("slow", 1, 1.0), with_profile(node("fast", 1, 9.0), |profile| profile.speed = 1.1)];
+    let mut case = Case::on(nodes).workload(workload("task", 4, 1000, Some(600.0), Some(1.0)));
+    case.policy.objective = Objective::Makespan;
+    assert_eq!(case.counts(), [1, 1]);
+}
+
+#[test]
+fn under_makespan_a_long_line_keeps_slow_nodes_busy() {
+    let nodes = [node("slow", 2, 1.0), with_profile(node("fast", 2, 9.0), |profile| profile.speed = 400.0)];
+    let mut case = Case::on(nodes).workload(workload("task", 30_000, 1000, Some(600.0), None));
+    case.policy.objective = Objective::Makespan;
+    let plan = cycle(&case.snapshot, &case.policy, 1, Stop::QUICK);
+    let mut nodes = Vec::from_iter(plan.placements.iter().map(|placement| placement.node));
+    nodes.sort_unstable();
+    assert_eq!(nodes, [0, 0, 1, 1]);
 }
