@@ -77,13 +77,14 @@ impl Case {
 
     pub fn run(self, seed: u64, inputs: &Inputs) -> anyhow::Result<Outcome> {
         let scenario = self.scenario(seed, inputs)?;
-        let under = |scheduler| anyhow::Ok(Summary::of(&scenario, &replay(&scenario, scheduler, |_| ())?));
-        let autoscalers = Autoscaler::ALL.into_iter().filter(|_| self.is_switched).map(Scheduler::Autoscaler);
-        let others =
-            Rule::ALL.into_iter().map(Scheduler::Rule).chain(autoscalers).map(under).collect::<Result<Vec<_>, _>>()?;
-        let best = others.iter().copied().min_by(|a, b| amount(a).total_cmp(&amount(b))).expect("there are rules");
         let policy = Policy::default();
-        let ours = under(Scheduler::Planner { policy: &policy, seed, stop: &|| Stop::QUICK })?;
+        let planner = Scheduler::Planner { policy: &policy, seed, stop: &|| Stop::QUICK };
+        let autoscalers = Autoscaler::ALL.into_iter().filter(|_| self.is_switched).map(Scheduler::Autoscaler);
+        let schedulers = Rule::ALL.into_iter().map(Scheduler::Rule).chain(autoscalers).chain([planner]);
+        let schedules = schedulers.map(|it| replay(&scenario, it, |_| ())).collect::<Result<Vec<_>, _>>()?;
+        let mut others = Summary::of_all(&scenario, &schedules);
+        let ours = others.pop().expect("the planner is the last");
+        let best = others.iter().copied().min_by(|a, b| amount(a).total_cmp(&amount(b))).expect("there are rules");
         let spread = Rule::ALL.iter().position(|&rule| rule == Rule::Spread).expect("it is one of the rules");
         Ok(Outcome { ours, default: others[spread], best })
     }

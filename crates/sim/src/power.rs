@@ -32,9 +32,9 @@ struct Change {
     switches: bool,
 }
 
-/// For each node, spans that cover the time from 0 to the schedule's horizon.
-pub fn power_spans(scenario: &Scenario, schedule: &Schedule) -> Vec<Vec<Span>> {
-    meter(&scenario.cluster().nodes, schedule.uses(scenario), &schedule.sleeps, schedule.horizon(scenario))
+/// For each node, spans that cover the time from 0 to `horizon`.
+pub fn power_spans(scenario: &Scenario, schedule: &Schedule, horizon: Time) -> Vec<Vec<Span>> {
+    meter(&scenario.cluster().nodes, schedule.uses(scenario), &schedule.sleeps, horizon)
 }
 
 /// A stay, and how its use changes if it does.

@@ -11,7 +11,7 @@ pub struct Schedule {
     pub runs: Vec<TaskRecord>,
     /// The pods that were pending at the start. They never end.
     pub services: Vec<Stay>,
-    /// Each stay of a replica, with its place among the scenario's services.
+    /// Each stay of a replica, with its place among the scenario's services. The last ones never end.
     pub replicas: Vec<(usize, Stay)>,
     pub sleeps: Vec<Sleep>,
     pub evictions: usize,
@@ -85,7 +85,7 @@ impl Schedule {
         self.runs.iter().map(|run| run.stay.end).fold(0.0, f64::max)
     }
 
-    /// Energy is counted from 0 until here. Ending before the last deadline saves nothing, since the nodes stay.
+    /// Energy is counted from 0 until here at least. Ending before the last deadline saves nothing, since the nodes stay.
     pub fn horizon(&self, scenario: &Scenario) -> Time {
         self.last_end().max(scenario.end())
     }

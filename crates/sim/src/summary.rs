@@ -15,7 +15,7 @@ pub struct Summary {
     pub kg_co2: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<f64>,
-    /// The last deadline, or the end of the last task if that is later.
+    /// The last deadline, or the end of any compared schedule's last task if that is later.
     pub horizon_seconds: Seconds,
     /// Jobs that end after their deadline.
     pub missed: usize,
@@ -37,7 +37,13 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn of(scenario: &Scenario, schedule: &Schedule) -> Self {
+    /// One for each schedule, all over the same time: a node that is on draws power after its work has ended.
+    pub fn of_all(scenario: &Scenario, schedules: &[Schedule]) -> Vec<Self> {
+        let horizon = schedules.iter().map(|schedule| schedule.horizon(scenario)).fold(0.0, f64::max);
+        schedules.iter().map(|schedule| Self::of(scenario, schedule, horizon)).collect()
+    }
+
+    fn of(scenario: &Scenario, schedule: &Schedule, horizon: Time) -> Self {
         let workloads: Vec<_> = scenario.workloads().collect();
         let progress = set_ends(scenario, schedule);
         let ends = || {
@@ -56,8 +62,7 @@ impl Summary {
             late_core_seconds += workload.deadline.map_or(0.0, |deadline| cores * (run.stay.end - deadline).max(0.0));
         }
 
-        let horizon = schedule.horizon(scenario);
-        let (nodes, spans) = (&scenario.cluster().nodes, power_spans(scenario, schedule));
+        let (nodes, spans) = (&scenario.cluster().nodes, power_spans(scenario, schedule, horizon));
         let total: Footprint = nodes.iter().zip(&spans).map(|(node, spans)| footprint(node, spans)).sum();
         let (mut used, mut available) = (0.0, 0.0);
         for (node, spans) in nodes.iter().zip(&spans) {

@@ -69,7 +69,7 @@ fn a_job_is_timed_and_metered_as_by_hand() {
         mean_turnaround_seconds: 180.0,
         ..Summary::default()
     };
-    assert_eq!(Summary::of(&scenario, &schedule), expected);
+    assert_eq!(Summary::of_all(&scenario, &[schedule])[0], expected);
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn an_empty_node_idles_then_sleeps_then_boots() {
     assert_eq!(times(&schedule), [(100.0, 150.0), (1020.0, 1070.0), (1020.0, 1070.0)]);
     let (idle, asleep) = (100.0 + 100.0 + 20.0 + 100.0, 750.0 + 830.0);
     let joules = idle * 100.0 + asleep * 5.0 + 50.0 * 200.0 + 50.0 * 300.0;
-    assert_eq!(Summary::of(&scenario, &schedule).kwh, joules / 3.6e6);
+    assert_eq!(Summary::of_all(&scenario, &[schedule])[0].kwh, joules / 3.6e6);
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn a_pending_pod_is_placed_and_stays() {
     let scenario = Scenario::new(cluster, vec![workload("j", 500.0, None, &[(2, 2, 50.0)])]).unwrap();
     let schedule = run(&scenario, None).unwrap();
     assert_eq!(times(&schedule), [(500.0, 550.0), (550.0, 600.0)]);
-    assert_eq!(Summary::of(&scenario, &schedule).kwh, (500.0 * 200.0 + 100.0 * 300.0) / 3.6e6);
+    assert_eq!(Summary::of_all(&scenario, &[schedule])[0].kwh, (500.0 * 200.0 + 100.0 * 300.0) / 3.6e6);
 }
 
 #[test]
@@ -224,4 +224,15 @@ proptest! {
             prop_assert_eq!(schedule, run(&scenario, rule).unwrap());
         }
     }
+}
+
+#[test]
+fn schedules_are_metered_over_the_same_time() {
+    let nodes = [node("slow", 200.0, 1.0, None), node("fast", 900.0, 2.0, None)];
+    let scenario = Scenario::new(cluster(nodes), vec![workload("a", 0.0, None, &[(1, 4, 100.0)])]).unwrap();
+    let frugal = run(&scenario, Some(Rule::EfficientFirst)).unwrap();
+    let mut quick = frugal.clone();
+    (quick.runs[0].stay.node, quick.runs[0].stay.end) = (1, 50.0);
+    let joules = Summary::of_all(&scenario, &[frugal, quick]).into_iter().map(|it| (it.kwh * 3.6e6).round());
+    assert_eq!(Vec::from_iter(joules), [100.0 * (200.0 + 100.0), 50.0 * (900.0 + 100.0) + 100.0 * 100.0]);
 }

@@ -11,11 +11,8 @@ const MOST_ROWS: usize = 15;
 
 pub fn render(answer: &Answer, assessment: &Assessment) -> Markup {
     let ([headline, today], [.., best]) = (answer.headline(), &assessment.levers);
-    let lines = [("wattplan", best), ("today", &assessment.baseline)].map(|(name, it)| power::Line {
-        name,
-        nodes: &it.spans,
-        until: assessment.span,
-    });
+    let lines =
+        [("wattplan", best), ("today", &assessment.baseline)].map(|(name, it)| power::Line { name, nodes: &it.spans });
     let total = answer.baseline.totals.kwh_per_day;
     let most = answer.shares.iter().map(|it| it.kwh_per_day).fold(f64::MIN_POSITIVE, f64::max);
     let rest: f64 = answer.shares.iter().skip(MOST_ROWS).map(|it| it.kwh_per_day).sum();

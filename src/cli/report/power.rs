@@ -14,17 +14,13 @@ const SIGNAL_HEIGHT: f64 = 130.0;
 pub struct Line<'a> {
     pub name: &'static str,
     pub nodes: &'a [Vec<Span>],
-    pub until: Time,
 }
 
-/// Its name, its values, and the share of the width that they cover.
-type Series<'a> = (&'a str, [f64; SLICES], f64);
+type Series<'a> = (&'a str, [f64; SLICES]);
 
 /// The first line lies on top.
 pub fn chart(lines: &[Line], horizon: Time) -> Markup {
-    let series = Vec::from_iter(
-        lines.iter().map(|line| (line.name, sliced(line.nodes, line.until, |span| span.watts), line.until / horizon)),
-    );
+    let series = Vec::from_iter(lines.iter().map(|line| (line.name, sliced(line.nodes, horizon, |span| span.watts))));
     let label =
         |watts: f64, step: f64| if step < 1000.0 { format!("{watts} W") } else { format!("{} kW", watts / 1000.0) };
     html! {
@@ -36,9 +32,8 @@ pub fn chart(lines: &[Line], horizon: Time) -> Markup {
 /// A chart for each kind of signal that changes with time.
 pub fn signals(nodes: &[Arc<Node>], horizon: Time) -> Markup {
     let slice = horizon / SLICES as f64;
-    let series = |signal: &Signal| {
-        ("signal", std::array::from_fn(|at| signal.mean(at as f64 * slice, (at + 1) as f64 * slice)), 1.0)
-    };
+    let series =
+        |signal: &Signal| ("signal", std::array::from_fn(|at| signal.mean(at as f64 * slice, (at + 1) as f64 * slice)));
     let of_kind = |kind| {
         let mut all = Vec::<&Arc<Signal>>::new();
         for signal in nodes.iter().filter_map(|node| node.signals.get(kind)).filter(|signal| signal.points().len() > 1)
@@ -55,7 +50,7 @@ pub fn signals(nodes: &[Arc<Node>], horizon: Time) -> Markup {
 }
 
 fn plot(series: &[Series], height: f64, label: impl Fn(f64, f64) -> String) -> Markup {
-    let values = || series.iter().flat_map(|(_, values, _)| *values);
+    let values = || series.iter().flat_map(|(_, values)| *values);
     let (least, most) = (values().fold(0.0, f64::min), values().fold(1e-3, f64::max));
     let step = round_step((most - least) * 50.0 / height);
     let (low, high) = ((least / step).floor(), (most / step).ceil());
@@ -65,8 +60,8 @@ fn plot(series: &[Series], height: f64, label: impl Fn(f64, f64) -> String) -> M
             line.grid x1="0" x2=(WIDTH) y1=(y(value).round()) y2=(y(value).round()) {}
             text.beside x="-8" y=(y(value).round()) { (label(value, step)) }
         }
-        @for (name, values, share) in series.iter().rev() {
-            @let point = |(at, value): (usize, &f64)| format!("{:.1},{:.1} ", (at as f64 + 0.5) * WIDTH * share / SLICES as f64, y(*value));
+        @for (name, values) in series.iter().rev() {
+            @let point = |(at, value): (usize, &f64)| format!("{:.1},{:.1} ", (at as f64 + 0.5) * WIDTH / SLICES as f64, y(*value));
             polyline class=(name) points=(values.iter().enumerate().map(point).collect::<String>()) { title { (name) } }
         }
     }

@@ -219,7 +219,7 @@ impl Comparison {
         let horizon = span(self.ours().summary.horizon_seconds);
         let mut caveats = vec![format!(
             "Energy is modelled, for all nodes, from the midnight before the first job until the last deadline \
-             or `--until`, or, if later, the scheduler's last task ({horizon} for wattplan)."
+             or `--until`, or, if later, the last task of any scheduler: {horizon} in all."
         )];
         caveats.push(words::curves(&scenario.cluster().nodes));
         if self.idealised {

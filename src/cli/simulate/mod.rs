@@ -78,18 +78,18 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 fn replay_all(scenario: &Scenario, schedulers: &[Scheduler]) -> Result<Vec<Outcome>, Stuck> {
     let bars = MultiProgress::new();
     let style = ProgressStyle::with_template("{prefix:15} {wide_bar} {human_pos}/{human_len} tasks").expect("valid");
-    thread::scope(|scope| {
+    let schedules: Result<Vec<_>, _> = thread::scope(|scope| {
         let threads = schedulers.iter().map(|&scheduler| {
             let bar = ProgressBar::new(scenario.tasks() as u64).with_style(style.clone()).with_prefix(scheduler.name());
             let bar = bars.add(bar.with_finish(ProgressFinish::AndClear));
-            scope.spawn(move || {
-                let schedule = replay(scenario, scheduler, |ended| bar.inc(ended as u64))?;
-                Ok(Outcome { scheduler: scheduler.name(), summary: Summary::of(scenario, &schedule), schedule })
-            })
+            scope.spawn(move || replay(scenario, scheduler, |ended| bar.inc(ended as u64)))
         });
         let threads: Vec<_> = threads.collect();
         threads.into_iter().map(|thread| thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause))).collect()
-    })
+    });
+    let schedules = schedules?;
+    let results = Summary::of_all(scenario, &schedules).into_iter().zip(schedules).zip(schedulers);
+    Ok(results.map(|((summary, schedule), it)| Outcome { scheduler: it.name(), summary, schedule }).collect())
 }
 
 fn table(scenario: &Scenario, comparison: &Comparison) -> String {

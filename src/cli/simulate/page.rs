@@ -7,14 +7,12 @@ use super::comparison::Comparison;
 use crate::cli::report::{self, load, power};
 
 pub fn render(scenario: &Scenario, comparison: &Comparison) -> Markup {
-    let metered: Vec<_> = comparison.results.iter().map(|outcome| power_spans(scenario, &outcome.schedule)).collect();
+    let horizon = comparison.ours().summary.horizon_seconds.max(1.0);
+    let metered: Vec<_> =
+        comparison.results.iter().map(|outcome| power_spans(scenario, &outcome.schedule, horizon)).collect();
     let outcomes = || comparison.results.iter().zip(&metered);
-    let lines = Vec::from_iter(outcomes().map(|(it, nodes)| power::Line {
-        name: it.scheduler,
-        nodes,
-        until: it.summary.horizon_seconds,
-    }));
-    let horizon = lines.iter().map(|line| line.until).fold(1.0, f64::max);
+    let lines = Vec::from_iter(outcomes().map(|(it, nodes)| power::Line { name: it.scheduler, nodes }));
+
     let body = html! {
         h1 { (comparison.headline()) }
         p.note { "A replay of " (comparison.subject()) }

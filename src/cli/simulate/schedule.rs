@@ -2,15 +2,16 @@
 
 use std::path::Path;
 
-use wattplan_sim::{Scenario, Schedule};
+use wattplan_sim::{Scenario, Schedule, Stay};
 
 pub fn write(path: &Path, scenario: &Scenario, schedule: &Schedule) -> csv::Result<()> {
     let mut file = csv::Writer::from_path(path)?;
     file.write_record(["task", "node", "start", "end"])?;
     let runs = schedule.runs.iter().map(|run| (run.name(scenario), run.stay));
+    let horizon = schedule.horizon(scenario);
     let replicas = schedule.replicas.iter().map(|&(at, stay)| {
         let service = &scenario.services()[at];
-        (format!("{}/{}", service.spec.namespace, service.name), stay)
+        (format!("{}/{}", service.spec.namespace, service.name), Stay { end: stay.end.min(horizon), ..stay })
     });
     for (name, stay) in runs.chain(replicas) {
         let node = &scenario.cluster().nodes[stay.node].name;

@@ -92,8 +92,7 @@ impl<'a> World<'a> {
 
     pub fn into_schedule(mut self) -> Schedule {
         let horizon = self.schedule.horizon(self.scenario);
-        self.schedule.replicas.iter_mut().for_each(|(_, stay)| stay.end = stay.end.min(horizon));
-        self.schedule.replicas.retain(|(_, stay)| stay.end > stay.start);
+        self.schedule.replicas.retain(|(_, stay)| stay.seconds_until(horizon) > 0.0);
         self.schedule
     }
 
