@@ -17,7 +17,7 @@ install: ## Install the command line with cargo, as wattplan and as kubectl watt
 	ln -sf wattplan "$${CARGO_INSTALL_ROOT:-$${CARGO_HOME:-$$HOME/.cargo}}/bin/kubectl-wattplan"
 
 demo: ## Run examples/ on a real control plane
-	cargo build --locked --workspace --bin wattplan --example demo
+	cargo build --locked --workspace --bin wattplan --example demo --config e2e/demo.toml
 	$(TARGET)/examples/demo
 
 test: ## Run every test that needs no root, those on a real control plane included

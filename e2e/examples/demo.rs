@@ -14,12 +14,24 @@ fn main() {
     cluster.add_nodes((1..=2).map(|number| node("recent", number).speed(1.25)));
     cluster.add_nodes((1..=4).map(|number| node("older", number)));
 
-    heading("kubectl apply -f examples/");
-    print!("{}", cluster.kubectl(&["apply", "-f", "examples"]));
-    cluster.wait_for("deployments", "default/web", "to have its pods", |web| web["status"]["replicas"] == 6);
+    heading("A cluster as it is today: kube-scheduler spreads 32 replicas over the nodes");
+    let default_scheduler = cluster.default_scheduler();
+    cluster.kubectl(&["apply", "-f", "examples/node-profiles.yaml"]);
+    cluster.kubectl(&["create", "deployment", "shop", "--image=busybox:1.37", "--replicas=0"]);
+    cluster.kubectl(&["set", "resources", "deployment/shop", "--requests=cpu=500m"]);
+    cluster.kubectl(&["scale", "deployment/shop", "--replicas=32"]);
+    cluster.wait_for("deployments", "default/shop", "to be Ready", |shop| shop["status"]["readyReplicas"] == 32);
 
     heading("wattplan assess");
     print!("{}", cluster.wattplan_cli(&["assess"]));
+    cluster.kubectl(&["delete", "deployment/shop", "--cascade=foreground"]);
+    default_scheduler.kill();
+
+    let earlier_runs = cluster.kubelets.runs().len();
+
+    heading("On the emptied cluster: kubectl apply -f examples/");
+    print!("{}", cluster.kubectl(&["apply", "-f", "examples"]));
+    cluster.wait_for("deployments", "default/web", "to have its pods", |web| web["status"]["replicas"] == 6);
 
     heading("wattplan plan");
     print!("{}", cluster.wattplan_cli(&["plan"]));
@@ -41,7 +53,7 @@ fn main() {
     print!("{}", cluster.kubectl(&["get", "energyjobs", "-o", "wide"]));
 
     heading("Where the pods ran");
-    print_placement(&cluster.kubelets.runs());
+    print_placement(&cluster.kubelets.runs()[earlier_runs..]);
 }
 
 fn heading(text: &str) {
