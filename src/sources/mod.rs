@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use kube::Client;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use wattplan_model::{Name, Time, Watts};
 
 pub use self::directory::Directory;
@@ -65,6 +65,8 @@ pub struct Round {
     /// Unset if power is not measured.
     pub meter: Option<Meter>,
     pub watts: Result<FxHashMap<Name, Watts>>,
+    /// The nodes whose watts are from an earlier round, and so say nothing of their load now.
+    pub stale_watts: FxHashSet<Name>,
 }
 
 pub struct Sources {
@@ -83,7 +85,7 @@ impl Sources {
         if let Some(((_, samples), prometheus)) = usage.as_mut().ok().zip(self.prometheus.as_ref()) {
             samples.gpus = usage::gpu_watts(prometheus, nodes).await;
         }
-        Round { usage, meter: self.meter.clone(), watts }
+        Round { usage, meter: self.meter.clone(), watts, stale_watts: FxHashSet::default() }
     }
 
     /// From Prometheus if it has any node's, since it may have been given for power alone.

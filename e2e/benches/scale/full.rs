@@ -1,9 +1,6 @@
 //! The operator on the largest cluster that Kubernetes supports.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{Ipv4Addr, TcpListener};
 use std::sync::LazyLock;
-use std::thread;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -13,6 +10,7 @@ use wattplan_e2e::{Cluster, Wattplan, setting, tool, wattplan_binary};
 use crate::cost::{Cost, cpu_seconds, peak_mebibytes};
 use crate::objects::{Maker, node_name};
 use crate::rig::{fleet, settle};
+use crate::server::serve;
 use crate::{objects, quantile};
 
 static NODES: LazyLock<usize> = LazyLock::new(|| setting("NODES", 5000) as usize);
@@ -85,7 +83,7 @@ pub fn cluster() {
     }
 }
 
-fn idle(cluster: &Cluster, wattplan: &Wattplan) {
+pub fn idle(cluster: &Cluster, wattplan: &Wattplan) {
     let (cpu, written) = (cpu_seconds(wattplan.id()), cluster.writes());
     sleep(IDLE);
     let share = (cpu_seconds(wattplan.id()) - cpu) / IDLE.as_secs_f64();
@@ -119,24 +117,10 @@ fn serve_samples(pods: impl Iterator<Item = Value>) -> String {
     }
     let of_pods = answer(pods.map(|name| json!({"namespace": "default", "pod": name})), 0.1);
     let of_nodes = |value| answer((0..*NODES).map(|index| json!({"node": node_name(index)})), value);
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    thread::spawn(move || {
-        for mut connection in listener.incoming().flatten() {
-            let lines = BufReader::new(&connection).lines().map_while(Result::ok);
-            let request: String = lines.take_while(|line| !line.is_empty()).collect();
-            let body = match () {
-                () if request.contains("container_cpu") => &of_pods,
-                () if request.contains("timestamp") => {
-                    &of_nodes(k8s_openapi::jiff::Timestamp::now().as_second() as f64)
-                }
-                () if request.contains("count_over_time") => &of_nodes(30.0),
-                () => &of_nodes(4.0),
-            };
-            let head = format!("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n", body.len());
-            // wattplan may have been ended meanwhile.
-            let _ = connection.write_all(head.as_bytes()).and_then(|()| connection.write_all(body.as_bytes()));
-        }
-    });
-    url
+    serve(move |request| match () {
+        () if request.contains("container_cpu") => of_pods.clone(),
+        () if request.contains("timestamp") => of_nodes(k8s_openapi::jiff::Timestamp::now().as_second() as f64),
+        () if request.contains("count_over_time") => of_nodes(30.0),
+        () => of_nodes(4.0),
+    })
 }

@@ -8,11 +8,13 @@ mod objects;
 mod planner;
 mod race;
 mod rig;
+mod server;
+mod switched;
 
 use std::env;
 use std::process::ExitCode;
 
-const BENCHMARKS: [(&str, fn()); 9] = [
+const BENCHMARKS: [(&str, fn()); 10] = [
     ("tasks", race::tasks),
     ("pods", race::pods),
     ("lone", race::lone),
@@ -21,6 +23,7 @@ const BENCHMARKS: [(&str, fn()); 9] = [
     ("shapes", growth::shapes),
     ("tenants", growth::tenants),
     ("held", held::jobs),
+    ("switched", switched::cluster),
     ("full", full::cluster),
 ];
 

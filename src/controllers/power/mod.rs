@@ -24,12 +24,18 @@ use crate::telemetry::Metrics;
 /// How often every node's pods are looked through. That is well within the time from a taint to a shutdown.
 const SURVEY: Seconds = 3.0;
 
+/// A round of samples has this many BMCs read, and none that was read less than `LEAST_REST` ago. Reading one through
+/// IPMI takes a tenth of a second of CPU, and reading them all would eat the saving.
+const PROBES_PER_ROUND: usize = 16;
+const LEAST_REST: Seconds = 10.0;
+
 #[derive(Default)]
 pub struct Switching {
     /// Unset until the stored records have been read, without which nothing is switched.
     nodes: Option<BTreeMap<Name, NodeSwitch>>,
     keep_on: FxHashMap<Name, KeepOn>,
     surveyed: Time,
+    last_round: Time,
     /// The nodes with local volumes, and the nodes and volumes that those were found among.
     with_volumes: (FxHashSet<Name>, Version, Weak<Catalog>),
     /// In shadow mode, the nodes that the last plan would have switched off.
@@ -131,9 +137,14 @@ impl Switching {
         }
     }
 
-    /// Has every BMC read again. Where nothing else meters power, their last readings are added to the round.
+    /// Has the BMCs read in turn. Where nothing else meters power, their last readings are added to the round.
     pub fn note_round(&mut self, round: &mut Round, cx: &mut Context) {
-        let mut watts = FxHashMap::default();
+        let (mut watts, mut stale) = (FxHashMap::default(), FxHashSet::default());
+        let last_round = std::mem::replace(&mut self.last_round, cx.now);
+        let switches = self.nodes.iter_mut().flat_map(BTreeMap::values_mut);
+        let mut rested = Vec::from_iter(switches.filter(|switch| cx.now - switch.last_read >= LEAST_REST));
+        rested.sort_by(|a, b| a.last_read.total_cmp(&b.last_read));
+        rested.into_iter().take(PROBES_PER_ROUND).for_each(|switch| switch.is_probe_due = true);
         for (name, switch) in self.nodes.iter_mut().flatten() {
             let reading = switch.reading.filter(|reading| !reading.is_off && switch.state().is_up());
             watts.extend(
@@ -142,7 +153,9 @@ impl Switching {
                     .filter(|&watts| watts > 0.0)
                     .map(|watts| (name.clone(), watts)),
             );
-            switch.is_probe_due = true;
+            stale.extend((switch.last_read < last_round).then(|| name.clone()));
+            // That only looks whether its Secret has changed.
+            switch.is_probe_due |= switch.record.refused.is_some();
             upkeep::set_deletion_costs(name, cx);
             upkeep::free_daemon_rollouts(name, cx);
             cx.replan_if(true);
@@ -151,6 +164,7 @@ impl Switching {
         let was_metered = cx.history.power.values().any(|metered| metered.basis.contains(BMC_METER));
         if round.meter.is_none() && (!watts.is_empty() || was_metered && self.nodes.iter().flatten().next().is_some()) {
             (round.meter, round.watts) = (Some(Meter { query: BMC_METER.into(), scope: Scope::Wall }), Ok(watts));
+            round.stale_watts = stale;
         }
     }
 

@@ -46,7 +46,7 @@ pub(super) struct NodeSwitch {
     /// We began this boot, so its length is the node's boot time.
     times_boot: bool,
     last_power_on: Option<Time>,
-    last_read: Time,
+    pub last_read: Time,
     paused_until: Time,
 }
 

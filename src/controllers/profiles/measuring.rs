@@ -21,7 +21,7 @@ use crate::telemetry::Metrics;
 const ABSENCE: Seconds = 4.0 * 86_400.0;
 
 impl Profiles {
-    pub fn measure(&mut self, Round { usage, meter, watts }: Round, cx: &mut Context) {
+    pub fn measure(&mut self, Round { usage, meter, watts, stale_watts }: Round, cx: &mut Context) {
         let (earlier, cause) = (cx.cache.samples().clone(), |error| format!("{error:#}"));
         // After a failure the last samples serve until they are stale.
         let source = usage.map_err(cause).map(|(source, samples)| {
@@ -40,6 +40,7 @@ impl Profiles {
                 (&cx.cache.nodes.all()[id], cx.cache.node_sample(&name, cx.now), watts.get(&name));
             if let Some(((sample, &watts), profile)) = sample.zip(reading).zip(node.profile.name.as_ref())
                 && earlier.nodes.get(&name) != Some(&sample)
+                && !stale_watts.contains(&name)
                 && let Some(metered) = Arc::make_mut(&mut cx.history.power).get_mut(profile)
             {
                 // A wall meter includes busy GPUs, which a curve leaves out.

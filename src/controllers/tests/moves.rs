@@ -25,7 +25,12 @@ fn overload(rig: &mut Rig) {
         let pods = [(key("on-cheap"), 1000)].into_iter().collect();
         let usage =
             Ok((UsageSource::MetricsApi, Samples { nodes: nodes.into_iter().collect(), pods, ..Samples::default() }));
-        rig.handle(Input::Measured(Round { usage, meter: None, watts: Ok(Default::default()) }));
+        rig.handle(Input::Measured(Round {
+            usage,
+            meter: None,
+            watts: Ok(Default::default()),
+            stale_watts: Default::default(),
+        }));
         rig.pass(2);
     }
 }

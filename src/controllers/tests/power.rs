@@ -9,6 +9,7 @@ pub struct Machine {
     taints: Vec<Value>,
     record: Option<PowerRecord>,
     commands: Vec<Command>,
+    reads: usize,
     fault: Option<Fault>,
 }
 
@@ -47,6 +48,7 @@ impl Rig {
             }
             Step::Send(command) => {
                 machine.commands.extend([Command::ShutDown, Command::PowerOn].contains(&command).then_some(command));
+                machine.reads += usize::from(command == Command::Read);
                 match (command, machine.fault) {
                     (Command::ShutDown, fault) => {
                         machine.record = Some(*record.clone());
@@ -88,6 +90,7 @@ impl Rig {
                 usage: Err(anyhow::anyhow!("none")),
                 meter: None,
                 watts: Ok(Default::default()),
+                stale_watts: Default::default(),
             }));
             self.pass(5);
         }
@@ -235,4 +238,12 @@ fn a_node_that_someone_starts_by_hand_is_accepted() {
     rig.show_node();
     rig.rounds(100);
     assert!(rig.is_in_use() && rig.machine.commands == [Command::ShutDown]);
+}
+
+#[test]
+fn a_bmc_rests_between_reads_however_often_samples_come() {
+    let mut rig = idle(None, 8);
+    rig.machine.reads = 0;
+    rig.rounds(20);
+    assert!((5..=10).contains(&rig.machine.reads), "{} reads in 100 s", rig.machine.reads);
 }
