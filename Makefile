@@ -20,6 +20,8 @@ demo: ## Run examples/ on a real control plane
 	cargo build --locked --workspace --bin wattplan --example demo --config e2e/demo.toml
 	$(TARGET)/examples/demo
 
+# Tests on a control plane spend half their time waiting for it.
+test: export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
 test: ## Run every test that needs no root, those on a real control plane included
 	cargo test --locked --workspace
 

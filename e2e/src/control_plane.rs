@@ -73,6 +73,8 @@ impl ControlPlane {
             "--kubelet-preferred-address-types=InternalIP",
         ]);
         command.args((nodes == Nodes::Inert).then_some("--disable-admission-plugins=TaintNodesByCondition"));
+        // Most of a test's CPU goes to the API server. Benchmarks leave it as it ships.
+        command.envs((nodes == Nodes::Attended).then_some(("GOGC", "400")));
         let api_server = sandbox.spawn("kube-apiserver", command);
         api_server.wait_until_ready(|| TcpStream::connect(address).is_ok());
 

@@ -57,8 +57,8 @@ fn counted_penalty(state: &PlacementState) -> Penalty {
         let groups = || state.members(id).iter().map(|&item| state.problem.group_of(item));
         let (cpu, cores) = (500 + groups().map(|group| group.load).sum::<i64>(), host.node.allocatable.cpu);
         let objective = state.problem.objective;
-        penalty.late +=
-            groups().map(|group| (2.0 * group.expected / host.node.profile.speed - 900.0).max(0.0) as i64).sum::<i64>();
+        let late = groups().map(|group| (2.0 * group.expected / host.node.profile.speed - 900.0).max(0.0) as i64);
+        penalty.late += late.map(|late| if objective == Objective::Makespan { late.min(1) } else { late }).sum::<i64>();
         penalty.overload += if objective == Objective::Makespan { 0 } else { (cpu - cores * 9 / 10).max(0) };
         penalty.over_optimal += if objective == Objective::Energy { (cpu - cores * 6 / 10).max(0) } else { 0 };
         // A third of the 16 replicas may share a node.
