@@ -57,7 +57,9 @@ pub fn cluster() {
     let began = Instant::now();
     let wattplan = cluster.wattplan(&["--time-limit=20s", "--prometheus-url", &prometheus]);
     println!("| from start until it and its kube-scheduler are ready | {:.1} s |", began.elapsed().as_secs_f64());
-    settle(&wattplan.scheduler);
+    // kube-scheduler binds nothing until it has read the cluster.
+    cluster.create_all("pods", [objects::pod("first", "first", "wattplan", objects::pod_spec(1, 1))]);
+    cluster.wait_for("pods", "default/first", "to be bound", |pod| pod["spec"]["nodeName"].is_string());
     println!("| kube-scheduler's memory, at its peak | {:.0} MiB |", peak_mebibytes(wattplan.scheduler.id()).unwrap());
     // It would take the cores from wattplan, and the calls below stand in for it.
     wattplan.scheduler.kill();
