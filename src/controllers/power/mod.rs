@@ -25,7 +25,7 @@ use crate::telemetry::Metrics;
 const SURVEY: Seconds = 3.0;
 
 /// A round of samples has this many BMCs read, and none that was read less than `LEAST_REST` ago. Reading one through
-/// IPMI takes a tenth of a second of CPU, and reading them all would eat the saving.
+/// IPMI starts three programs, and reading them all would eat the saving.
 const PROBES_PER_ROUND: usize = 16;
 const LEAST_REST: Seconds = 10.0;
 
